@@ -1,0 +1,1 @@
+//! The gnatwire NATS server, as a program.

@@ -1,0 +1,1 @@
+//! Reads nats-server configuration files into gnatwire's options.

@@ -1,0 +1,5 @@
+//! The gnatwire broker.
+
+mod options;
+
+pub use options::{Options, OptionsError};

@@ -1,0 +1,1 @@
+//! HTTP monitoring endpoints for the gnatwire NATS server.

@@ -1,0 +1,1 @@
+//! NATS subjects and filters, validated, and an index that matches them.

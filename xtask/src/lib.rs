@@ -1,0 +1,1 @@
+//! Repository tasks: cargo xtask --help.
