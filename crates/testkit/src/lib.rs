@@ -1,1 +1,10 @@
 //! Test helpers shared by the gnatwire workspace.
+//!
+//! Nothing here depends on another gnatwire crate, so the helpers judge gnatwire and nats-server
+//! alike, from outside.
+//!
+//! - [`ServerProcess`] runs a server binary on a free loopback port.
+
+mod process;
+
+pub use process::ServerProcess;
