@@ -1,0 +1,102 @@
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use gnatwire_core::Options;
+use gnatwire_transport::Address;
+
+use crate::{ConfigError, Diagnostic, Loader};
+
+pub(crate) const DEFAULT_HOST: &str = "0.0.0.0";
+pub(crate) const DEFAULT_PORT: u16 = 4222;
+
+/// Everything that a configuration says. The default is what an empty file gives.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The broker's settings, validated.
+    pub broker: Options,
+    /// Where clients connect. `0.0.0.0:4222`. A file's port -1 is 0 here: any free port.
+    pub listen: Address,
+    /// The address that clients are told, if not `listen`. Port 0 stands for the listener's own.
+    pub client_advertise: Option<Address>,
+    /// Where HTTP monitoring listens, if anywhere.
+    pub monitor: Option<Address>,
+    /// What precedes each monitoring path: empty, or like `/nats`, without a final slash.
+    pub monitor_base_path: String,
+    /// The settings that belong to a whole process. A program that embeds a server may ignore them.
+    pub process: Process,
+    /// What was accepted but deserves a line in the log, such as a key that has no effect.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// The settings of the `gnatwire` program that are not the server's.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Process {
+    /// What is logged, and where.
+    pub log: LogOptions,
+    /// The file that gets the process id.
+    pub pid_file: Option<PathBuf>,
+    /// The folder that gets a file of the URLs being served.
+    pub ports_file_dir: Option<PathBuf>,
+}
+
+/// What is logged, and where.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LogOptions {
+    /// Whether debug lines are logged. Off.
+    pub debug: bool,
+    /// Whether the protocol is traced: `trace` or `trace_verbose`. Off.
+    pub trace: bool,
+    /// Whether lines carry the time. On.
+    pub time: bool,
+    /// Whether that time is UTC rather than local. Off.
+    pub utc: bool,
+    /// The file to append to, in place of standard error.
+    pub file: Option<PathBuf>,
+    /// The size at which the file is set aside and a new one begun.
+    pub size_limit: Option<NonZeroU64>,
+    /// How many log files are kept, the current one included. All of them.
+    pub max_files: Option<NonZeroUsize>,
+}
+
+impl Config {
+    /// Reads a file and those that it includes. Variables fall back on the process's environment.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Loader::new().load(path)
+    }
+
+    /// Reads the text of a file. Its includes are relative to the working directory.
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        Loader::new().parse(text)
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            broker: Options::default(),
+            listen: Address::new(DEFAULT_HOST, DEFAULT_PORT),
+            client_advertise: None,
+            monitor: None,
+            monitor_base_path: String::new(),
+            process: Process::default(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl Default for LogOptions {
+    fn default() -> Self {
+        Self {
+            debug: false,
+            trace: false,
+            time: true,
+            utc: false,
+            file: None,
+            size_limit: None,
+            max_files: None,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The texts being read, places in them, and the part of a line that is safe to show.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::Location;
+
+/// The most characters shown on each side of a mistake. JSON may be one very long line.
+const CONTEXT: usize = 50;
+const MASK: &str = "***";
+
+/// Sources are numbered in the order in which they were opened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SourceId(usize);
+
+/// A range of bytes in a source.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub(crate) source: SourceId,
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+}
+
+struct Source {
+    name: String,
+    /// A flag, or a file that could not be read, has a name alone.
+    text: Option<Arc<str>>,
+    /// The ranges that may hold a secret.
+    hidden: Vec<Range<usize>>,
+}
+
+/// Part of one line with its secrets masked, and the range in it to underline.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Excerpt {
+    pub(crate) text: String,
+    pub(crate) mark: Range<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Sources(Vec<Source>);
+
+impl Sources {
+    pub(crate) fn add(&mut self, name: &str, text: Arc<str>) -> SourceId {
+        self.0.push(Source { name: name.to_owned(), text: Some(text), hidden: Vec::new() });
+        SourceId(self.0.len() - 1)
+    }
+
+    /// Adds a source that has no lines to point at.
+    pub(crate) fn add_name(&mut self, name: &str) -> Span {
+        self.0.push(Source { name: name.to_owned(), text: None, hidden: Vec::new() });
+        Span { source: SourceId(self.0.len() - 1), start: 0, end: 0 }
+    }
+
+    pub(crate) fn hide(&mut self, id: SourceId, ranges: Vec<Range<usize>>) {
+        self.0[id.0].hidden = ranges;
+    }
+
+    pub(crate) fn name(&self, span: Span) -> &str {
+        &self.0[span.source.0].name
+    }
+
+    /// Where `span` starts, and its first line as it may be shown.
+    pub(crate) fn locate(&self, span: Span) -> Option<(Location, Excerpt)> {
+        let source = &self.0[span.source.0];
+        let (before, after) = source.text.as_ref()?.split_at_checked(span.start)?;
+        let head = before.rsplit('\n').next()?;
+        let tail = after.split('\n').next()?;
+        let location =
+            Location { line: before.matches('\n').count() + 1, column: head.chars().count() + 1 };
+
+        let end = span.start + tail.len();
+        let mark_end = span.end.min(end);
+        let head = source.masked(span.start - head.len()..span.start);
+        let marked = source.masked(span.start..mark_end);
+        let tail = source.masked(mark_end..end);
+        let mut text = match head.char_indices().nth_back(CONTEXT) {
+            Some((cut, _)) => format!("...{}", &head[cut..]),
+            None => head,
+        };
+        let mark_start = text.len();
+        text += &clip(&marked);
+        let mark = mark_start..text.len();
+        text += clip(&tail).trim_end();
+        Some((location, Excerpt { text, mark }))
+    }
+}
+
+impl Source {
+    fn masked(&self, range: Range<usize>) -> String {
+        let text = self.text.as_deref().and_then(|text| text.get(range.clone())).unwrap_or("");
+        let mut hidden = vec![false; text.len()];
+        for secret in &self.hidden {
+            let within = |offset: usize| offset.clamp(range.start, range.end) - range.start;
+            if let Some(part) = hidden.get_mut(within(secret.start)..within(secret.end)) {
+                part.fill(true);
+            }
+        }
+        let mut shown = String::new();
+        for (offset, character) in text.char_indices() {
+            if !hidden[offset] {
+                shown.push(if character == '\t' { ' ' } else { printable(character) });
+            } else if offset == 0 || !hidden[offset - 1] {
+                shown.push_str(MASK);
+            }
+        }
+        shown
+    }
+}
+
+/// Keeps a file's text from steering the terminal that shows it.
+pub(crate) fn printable(character: char) -> char {
+    if character.is_control() { char::REPLACEMENT_CHARACTER } else { character }
+}
+
+/// Shortens text that is too long for a message.
+pub(crate) fn clip(text: &str) -> String {
+    match text.char_indices().nth(CONTEXT) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
