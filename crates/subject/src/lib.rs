@@ -1,1 +1,37 @@
-//! NATS subjects and filters, validated, and an index that matches them.
+//! NATS subjects and filters, validated, and an index that matches them. No I/O and no runtime.
+//!
+//! A subject is tokens joined by dots, such as `orders.eu.created`. A filter may also hold the
+//! tokens `*`, which matches any one token, and a final `>`, which matches one or more.
+//!
+//! | Type | Use |
+//! |---|---|
+//! | [`Subject`] | Where a message is sent |
+//! | [`Filter`] | A set of subjects, with subset and overlap tests |
+//! | [`Index`] | Many subscriptions, found by subject |
+//! | [`FilterMap`] | One value per filter, found by subject; what `Index` is built on |
+//!
+//! ```
+//! use gnatwire_subject::{Filter, Index};
+//!
+//! let mut index = Index::new();
+//! index.insert(&Filter::new("orders.*.created")?, "billing");
+//! let audit = index.insert(&Filter::new("orders.>")?, "audit");
+//!
+//! assert_eq!(index.matches("orders.eu.created").count(), 2);
+//! index.remove(audit);
+//! assert_eq!(index.matches("orders.eu.created").collect::<Vec<_>>(), [&"billing"]);
+//! # Ok::<(), gnatwire_subject::SubjectError>(())
+//! ```
+
+mod filter;
+mod filter_map;
+mod index;
+mod subject;
+mod syntax;
+mod text;
+
+pub use filter::{Filter, ToFilter};
+pub use filter_map::FilterMap;
+pub use index::{Index, SubscriptionId};
+pub use subject::{Subject, ToSubject};
+pub use syntax::{SubjectError, SubjectErrorKind};

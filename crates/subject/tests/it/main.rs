@@ -1,0 +1,5 @@
+//! The crate against a naive matcher, and its rules by example.
+#![allow(clippy::unwrap_used)]
+
+mod model;
+mod syntax;
