@@ -1,0 +1,18 @@
+//! The load generator's parts.
+//!
+//! The generator shares the machine with the server, so it is one thread on raw sockets that
+//! neither formats nor parses a message. It shares no code with gnatwire, so that a fault in
+//! gnatwire's codec cannot hide itself.
+//!
+//! - [`frame`]: prebuilt frames, stamped with each message's identity and compared byte for byte.
+//! - [`inbox`]: cuts the received bytes into those frames and the control lines between them.
+//! - [`ledger`]: checks the count and order of the identities.
+//! - [`connection`]: a client socket.
+
+pub(crate) mod connection;
+pub(crate) mod frame;
+pub(crate) mod inbox;
+pub(crate) mod ledger;
+
+#[cfg(test)]
+mod tests;
