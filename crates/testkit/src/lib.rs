@@ -4,7 +4,9 @@
 //! alike, from outside.
 //!
 //! - [`ServerProcess`] runs a server binary on a free loopback port.
+//! - [`transcript`] replays recorded conversations of the client protocol.
 
 mod process;
+pub mod transcript;
 
 pub use process::ServerProcess;
