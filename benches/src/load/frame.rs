@@ -4,7 +4,9 @@
 //! the message's identity (8 bytes), fixed noise, and the identity's complement (8 bytes), so that
 //! one made of two messages is caught too. A subject may hold a number that follows the sequence.
 
-use anyhow::{Result, bail};
+use std::ops::Range;
+
+use anyhow::{Error, Result, anyhow};
 
 /// In a control line, stands for the five-digit number of a subject.
 pub(crate) const NUMBER: &str = "#####";
@@ -53,12 +55,16 @@ impl Layout {
         frame[self.head_stamp..][..STAMP].copy_from_slice(&id.to_bits().to_le_bytes());
         frame[self.tail_stamp..][..STAMP].copy_from_slice(&(!id.to_bits()).to_le_bytes());
         if let Some(at) = self.number {
-            let mut number = id.sequence as u32 % self.subjects;
-            for digit in frame[at..][..NUMBER.len()].iter_mut().rev() {
-                *digit = b'0' + (number % 10) as u8;
-                number /= 10;
+            for (byte, digit) in frame[at..][..NUMBER.len()].iter_mut().zip(self.digits(id)) {
+                *byte = digit;
             }
         }
+    }
+
+    #[inline]
+    fn digits(self, id: MessageId) -> [u8; NUMBER.len()] {
+        let number = id.sequence as u32 % self.subjects;
+        [10_000, 1000, 100, 10, 1].map(|place| b'0' + (number / place % 10) as u8)
     }
 }
 
@@ -101,20 +107,39 @@ impl Template {
     /// Identifies a received frame of [`len`](Self::len) bytes, and checks every byte of it.
     #[inline]
     pub(crate) fn check(&mut self, frame: &[u8]) -> Result<MessageId> {
-        let stamp = frame[self.layout.head_stamp..][..STAMP].try_into()?;
-        let id = MessageId::from_bits(u64::from_le_bytes(stamp));
-        let expected = self.frame(id);
-        if frame != expected {
-            let at = frame.iter().zip(expected).take_while(|(got, wanted)| got == wanted).count();
-            let shown = at.saturating_sub(32)..frame.len().min(at + 16);
-            bail!(
-                "corrupt message: at byte {at}, got \"{}\" for \"{}\"",
-                frame[shown.clone()].escape_ascii(),
-                expected[shown].escape_ascii()
-            );
+        // Piece by piece: comparing with a freshly stamped frame stalls on the stores just made.
+        let Layout { head_stamp, tail_stamp, number, .. } = self.layout;
+        let stamp = |at: usize| frame[at..][..STAMP].try_into().map(u64::from_le_bytes);
+        let same = |part: Range<usize>| part.is_empty() || frame[part.clone()] == self.frame[part];
+        let id = MessageId::from_bits(stamp(head_stamp)?);
+        let line_is_sound = match number {
+            None => same(0..head_stamp),
+            Some(at) => {
+                let end = at + NUMBER.len();
+                let mut digits = frame[at..end].iter().zip(self.layout.digits(id));
+                same(0..at) && digits.all(|(got, wanted)| *got == wanted) && same(end..head_stamp)
+            }
+        };
+        if line_is_sound
+            && same(head_stamp + STAMP..tail_stamp)
+            && stamp(tail_stamp)? == !id.to_bits()
+            && frame.ends_with(b"\r\n")
+        {
+            return Ok(id);
         }
-        Ok(id)
+        Err(difference(frame, self.frame(id)))
     }
+}
+
+#[cold]
+fn difference(frame: &[u8], expected: &[u8]) -> Error {
+    let at = frame.iter().zip(expected).take_while(|(got, wanted)| got == wanted).count();
+    let shown = at.saturating_sub(32)..frame.len().min(at + 16);
+    anyhow!(
+        "corrupt message: at byte {at}, got \"{}\" for \"{}\"",
+        frame[shown.clone()].escape_ascii(),
+        expected[shown].escape_ascii()
+    )
 }
 
 /// Consecutive frames for one large write.

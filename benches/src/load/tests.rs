@@ -117,6 +117,19 @@ fn any_flipped_bit_or_missing_byte_is_caught() {
 }
 
 #[test]
+fn every_byte_of_a_frame_on_a_fixed_subject_is_checked() {
+    let mut template = Template::new("MSG bench 1", 1, 16);
+    let id = MessageId { publisher: 3, sequence: 7 };
+    let sound = template.frame(id).to_vec();
+    for at in 0..sound.len() {
+        let mut frame = sound.clone();
+        frame[at] ^= 1;
+        assert!(template.check(&frame).is_err(), "byte {at}");
+    }
+    assert_eq!(template.check(&sound).unwrap(), id);
+}
+
+#[test]
 fn a_server_error_fails_the_run_with_its_text() {
     let stream = [frames(&[0]), b"-ERR 'Slow Consumer'\r\n".to_vec()].concat();
     let error = check(Audience::All(1), &[stream], 4096).unwrap_err();

@@ -7,7 +7,8 @@
 //! The warm-up and the measured phase each end with everything delivered, and a `PING` answered on
 //! every connection. The server's CPU clock is read at those two quiet points, so it covers exactly
 //! the deliveries that are counted. The generator's own CPU per delivery shows in the progress
-//! lines: where it nears the server's, the delivery rate is the generator's limit.
+//! lines: most of it is the kernel's copying, and where it nears the server's, the generator is
+//! what limits the delivery rate. It is never part of the server's figure.
 
 use std::net::SocketAddr;
 use std::process;
