@@ -1,0 +1,243 @@
+//! The JSON of `INFO` and `CONNECT`.
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// What a server says about itself. Empty and false fields are left out of the JSON.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Info {
+    /// The server's unique id.
+    pub server_id: String,
+    /// Its configured name, or its id.
+    pub server_name: String,
+    /// The nats-server release whose API it serves. Clients gate features on this.
+    pub version: String,
+    /// gnatwire's own version. nats-server does not send it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gnatwire_version: String,
+    /// The protocol level; 1 means that further `INFO` frames may follow.
+    pub proto: i32,
+    /// The runtime that it was built with. Some clients insist on this field.
+    pub go: String,
+    /// The host that it listens on, or advertises.
+    pub host: String,
+    /// The port that it listens on, or advertises.
+    pub port: u16,
+    /// Whether it carries headers.
+    pub headers: bool,
+    /// The most bytes in a message.
+    pub max_payload: usize,
+    /// Its number for this connection.
+    #[serde(skip_serializing_if = "is_default")]
+    pub client_id: u64,
+    /// The address that it sees the client at.
+    #[serde(skip_serializing_if = "is_default")]
+    pub client_ip: String,
+    /// Whether `CONNECT` must bring credentials.
+    #[serde(skip_serializing_if = "is_default")]
+    pub auth_required: bool,
+    /// Whether the client must start TLS now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tls_required: bool,
+    /// Whether the client must show a certificate.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tls_verify: bool,
+    /// Whether the client may start TLS.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tls_available: bool,
+    /// What a client with a key must sign.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nonce: String,
+    /// Whether it serves JetStream.
+    #[serde(skip_serializing_if = "is_default")]
+    pub jetstream: bool,
+    /// The JetStream API level that it serves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub api_lvl: u32,
+    /// Its JetStream domain.
+    #[serde(skip_serializing_if = "is_default")]
+    pub domain: String,
+    /// The name of its cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cluster: String,
+    /// Whether that name was generated.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cluster_dynamic: bool,
+    /// The servers that the client can fail over to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub connect_urls: Vec<String>,
+    /// The same, for WebSocket clients.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ws_connect_urls: Vec<String>,
+    /// Its public key for encrypted callouts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub xkey: String,
+    /// Whether it is in lame duck mode, so that clients should move.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ldm: bool,
+    /// Whether this frame answers a `CONNECT`, and so has the next two fields.
+    #[serde(skip_serializing_if = "is_default")]
+    pub connect_info: bool,
+    /// The account that the client is in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remote_account: String,
+    /// Whether that is the system account.
+    #[serde(skip_serializing_if = "is_default")]
+    pub acc_is_sys: bool,
+}
+
+/// What a client says about itself. The default is what an empty object means.
+///
+/// ```
+/// let connect = gnatwire_proto::Connect::from_json(br#"{"verbose":false,"pass":"hunter2"}"#)?;
+/// assert!(!connect.verbose && connect.echo);
+/// assert!(!format!("{connect:?}").contains("hunter2"));
+/// # Ok::<(), gnatwire_proto::JsonError>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Connect {
+    /// Whether each frame is acknowledged with `+OK`.
+    pub verbose: bool,
+    /// Whether a publish to an invalid subject gets an error.
+    pub pedantic: bool,
+    /// Whether the client receives its own messages.
+    pub echo: bool,
+    /// 1 if the client takes further `INFO` frames, else 0.
+    pub protocol: i64,
+    /// Whether the client understands headers.
+    pub headers: bool,
+    /// Whether a request that nobody hears gets a 503 status.
+    pub no_responders: bool,
+    /// Whether the client wants TLS.
+    pub tls_required: bool,
+    /// The application's name for the connection.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    /// The language of the client library.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lang: String,
+    /// The version of the client library.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: String,
+    /// A user name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub user: String,
+    /// That user's password.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pass: Secret,
+    /// A token.
+    #[serde(skip_serializing_if = "is_default")]
+    pub auth_token: Secret,
+    /// A public user key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nkey: String,
+    /// A user JWT.
+    #[serde(skip_serializing_if = "is_default")]
+    pub jwt: Secret,
+    /// The signature of the server's nonce.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sig: Secret,
+    /// An account to join without credentials. Servers refuse this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub account: String,
+}
+
+impl Default for Connect {
+    fn default() -> Self {
+        Self {
+            verbose: true,
+            pedantic: true,
+            echo: true,
+            protocol: 0,
+            headers: false,
+            no_responders: false,
+            tls_required: false,
+            name: String::new(),
+            lang: String::new(),
+            version: String::new(),
+            user: String::new(),
+            pass: Secret::default(),
+            auth_token: Secret::default(),
+            nkey: String::new(),
+            jwt: Secret::default(),
+            sig: Secret::default(),
+            account: String::new(),
+        }
+    }
+}
+
+/// A credential, which `Debug` does not show.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    /// Wraps a credential.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    /// The credential itself.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.is_empty() { "\"\"" } else { "[REDACTED]" })
+    }
+}
+
+/// The JSON of a handshake cannot be read. It quotes none of it, as that may hold a credential.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum JsonError {
+    /// It is not a JSON object.
+    #[error("not a JSON object, at byte {0}")]
+    Syntax(usize),
+    /// A field has a value of the wrong type.
+    #[error("a JSON field has the wrong type")]
+    Type,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Reads as leniently as Go does, which clients have come to rely on: keys in any case, `null` for
+/// "absent", the last of repeated keys, and bad UTF-8 replaced.
+fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, JsonError> {
+    let object: Option<Map<String, Value>> = serde_json::from_str(&String::from_utf8_lossy(json))
+        .map_err(|error| JsonError::Syntax(error.column()))?;
+    let fields = object.into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let object = fields.map(|(key, value)| (key.to_ascii_lowercase(), value)).collect();
+    serde_json::from_value(Value::Object(object)).map_err(|_| JsonError::Type)
+}
+
+macro_rules! json_line {
+    ($type:ident) => {
+        impl $type {
+            /// Reads the JSON of a frame. Unknown fields are ignored.
+            pub fn from_json(json: &[u8]) -> Result<Self, JsonError> {
+                from_json(json)
+            }
+
+            /// The JSON for a frame, on one line.
+            pub fn to_json(&self) -> String {
+                // Plain structs of strings and numbers always serialise.
+                serde_json::to_string(self).unwrap_or_default()
+            }
+        }
+    };
+}
+
+json_line!(Info);
+json_line!(Connect);
