@@ -1,0 +1,1 @@
+"""Every module in this package is loaded for its scenarios."""

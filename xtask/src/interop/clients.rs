@@ -1,0 +1,57 @@
+//! The scenarios written with the Go, Python and Node clients.
+//!
+//! Each language has one program. `list` prints a line for each scenario: its name, a tab, and the
+//! server config that it needs. `run NAME URL` runs one, and fails by its exit status.
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::Case;
+use crate::install::{self, Tool};
+use crate::job::{self, Job};
+use crate::workspace::Workspace;
+
+pub(super) fn go(workspace: &Workspace) -> Result<Vec<Case>> {
+    let program = Tool::Go.install(workspace)?;
+    cases(move || Command::new(&program))
+}
+
+pub(super) fn python(workspace: &Workspace) -> Result<Vec<Case>> {
+    let python = Tool::Python.install(workspace)?;
+    let main = install::sources(workspace, "python").join("main.py");
+    cases(move || {
+        let mut command = Command::new(&python);
+        // -E ignores the user's PYTHON* variables; -B leaves no bytecode among the sources.
+        command.arg("-EB").arg(&main);
+        command
+    })
+}
+
+pub(super) fn node(workspace: &Workspace) -> Result<Vec<Case>> {
+    let main = Tool::Node.install(workspace)?.join("dist/main.js");
+    cases(move || {
+        let mut command = Command::new("node");
+        command.arg(&main);
+        command
+    })
+}
+
+fn cases(program: impl Fn() -> Command + Clone + 'static) -> Result<Vec<Case>> {
+    let list = job::stdout(program().arg("list"))?;
+    list.lines()
+        .map(|line| {
+            let (name, config) =
+                line.split_once('\t').with_context(|| format!("bad scenario line {line:?}"))?;
+            let (program, scenario) = (program.clone(), name.to_owned());
+            Ok(Case {
+                name: name.into(),
+                config: config.into(),
+                check: Box::new(move |server| {
+                    let job = Job::start(program().args(["run", &scenario, &server.url()]))?;
+                    job.finish().map(drop)
+                }),
+            })
+        })
+        .collect()
+}

@@ -1,0 +1,202 @@
+//! `cargo xtask interop`: transcripts and client scenarios, each on a server process of its own.
+
+mod clients;
+mod nats_cli;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, ValueEnum};
+use gnatwire_testkit::{ServerProcess, transcript};
+
+use crate::install::Tool;
+use crate::workspace::Workspace;
+
+/// Cases that have not started after this long count as failed. Installing is not included.
+const RUN_LIMIT: Duration = Duration::from_secs(10 * 60);
+const LOG_LINES_SHOWN: usize = 10;
+
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    /// What to run: SUITE, or SUITE/TEXT for its cases whose name contains TEXT. The suites are
+    /// transcripts, go, python, node and cli [default: all]
+    #[arg(value_parser = Selection::parse)]
+    names: Vec<Selection>,
+    /// Use only this server. nats-server shows that the scenarios themselves are right
+    /// [default: gnatwire, and both for transcripts]
+    #[arg(long)]
+    server: Option<Server>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum Server {
+    NatsServer,
+    Gnatwire,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum Suite {
+    Transcripts,
+    Go,
+    Python,
+    Node,
+    Cli,
+}
+
+#[derive(Debug, Clone)]
+struct Selection {
+    suite: Suite,
+    text: String,
+}
+
+type Check = Box<dyn Fn(&ServerProcess) -> Result<()>>;
+
+struct Case {
+    name: String,
+    /// The server's config file.
+    config: String,
+    check: Check,
+}
+
+pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
+    let mut suites = Vec::new();
+    for &suite in Suite::value_variants() {
+        if options.names.is_empty() || options.names.iter().any(|name| name.suite == suite) {
+            suites.push((suite, select(suite, suite.cases(workspace)?, &options.names)?));
+        }
+    }
+    let mut runs = Vec::new();
+    for &server in Server::value_variants() {
+        let used: Vec<_> =
+            suites.iter().filter(|(suite, _)| options.uses(server, *suite)).collect();
+        if !used.is_empty() {
+            runs.push((server, server.program(workspace)?, used));
+        }
+    }
+
+    let mut tally = Tally { deadline: Instant::now() + RUN_LIMIT, passed: 0, failed: Vec::new() };
+    for (server, program, suites) in runs {
+        for (suite, cases) in suites {
+            for case in cases {
+                let title = format!("{}: {}/{}", label(&server), label(suite), case.name);
+                tally.record(title, || case.run(&program));
+            }
+        }
+    }
+    Ok(tally.conclude())
+}
+
+impl Options {
+    fn uses(&self, server: Server, suite: Suite) -> bool {
+        let by_default = server == Server::Gnatwire || suite == Suite::Transcripts;
+        self.server.map_or(by_default, |only| only == server)
+    }
+}
+
+impl Server {
+    fn program(self, workspace: &Workspace) -> Result<PathBuf> {
+        match self {
+            Self::NatsServer => Tool::NatsServer.install(workspace),
+            Self::Gnatwire => {
+                workspace.build(&["-p", "gnatwire-cli"])?;
+                Ok(workspace.binary("debug", "gnatwire"))
+            }
+        }
+    }
+}
+
+impl Suite {
+    fn cases(self, workspace: &Workspace) -> Result<Vec<Case>> {
+        match self {
+            Self::Transcripts => {
+                let cases = transcript::all()?.into_iter().map(|transcript| Case {
+                    name: transcript.name().into(),
+                    config: transcript.config().into(),
+                    check: Box::new(move |server| transcript.replay(server.addr())),
+                });
+                Ok(cases.collect())
+            }
+            Self::Go => clients::go(workspace),
+            Self::Python => clients::python(workspace),
+            Self::Node => clients::node(workspace),
+            Self::Cli => nats_cli::cases(workspace),
+        }
+    }
+}
+
+impl Selection {
+    fn parse(name: &str) -> Result<Self, String> {
+        let (suite, text) = name.split_once('/').unwrap_or((name, ""));
+        let suite = Suite::from_str(suite, false).map_err(|_| {
+            let suites: Vec<_> = Suite::value_variants().iter().map(label).collect();
+            format!("the suites are {}", suites.join(", "))
+        })?;
+        Ok(Self { suite, text: text.into() })
+    }
+}
+
+/// The cases that `names` ask for. A name that matches none is an error, lest a typo pass.
+fn select(suite: Suite, mut cases: Vec<Case>, names: &[Selection]) -> Result<Vec<Case>> {
+    ensure!(!cases.is_empty(), "the {} suite is empty", label(&suite));
+    let texts: Vec<&str> =
+        names.iter().filter(|name| name.suite == suite).map(|name| name.text.as_str()).collect();
+    for text in &texts {
+        let found = cases.iter().any(|case| case.name.contains(text));
+        ensure!(found, "no name in the {} suite contains {text:?}", label(&suite));
+    }
+    cases.retain(|case| texts.is_empty() || texts.iter().any(|text| case.name.contains(text)));
+    Ok(cases)
+}
+
+impl Case {
+    fn run(&self, program: &Path) -> Result<()> {
+        let config = Some(self.config.as_str()).filter(|config| !config.is_empty());
+        let server = ServerProcess::start(program, &[], config)?;
+        let outcome = (self.check)(&server);
+        let log = server.log();
+        // A panic ends only its own task, so a client may well not notice.
+        let panicked = log.contains("panicked at");
+        let outcome = if panicked { Err(anyhow!("the server panicked")) } else { outcome };
+        outcome.map_err(|error| {
+            let lines: Vec<_> = log.lines().collect();
+            let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
+            anyhow!("{error:#}\nthe server's log ends:\n{tail}")
+        })
+    }
+}
+
+struct Tally {
+    deadline: Instant,
+    passed: usize,
+    failed: Vec<String>,
+}
+
+impl Tally {
+    fn record(&mut self, title: String, case: impl FnOnce() -> Result<()>) {
+        let in_time = Instant::now() < self.deadline;
+        match if in_time { case() } else { Err(anyhow!("not run: {RUN_LIMIT:?} have passed")) } {
+            Ok(()) => {
+                println!("ok    {title}");
+                self.passed += 1;
+            }
+            Err(error) => {
+                println!("FAIL  {title}");
+                format!("{error:#}").lines().for_each(|line| println!("        {line}"));
+                self.failed.push(title);
+            }
+        }
+    }
+
+    fn conclude(self) -> bool {
+        println!();
+        self.failed.iter().for_each(|title| println!("failed: {title}"));
+        println!("{} passed, {} failed", self.passed, self.failed.len());
+        self.failed.is_empty()
+    }
+}
+
+/// A value as the command line spells it.
+fn label(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}

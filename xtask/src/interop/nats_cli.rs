@@ -1,0 +1,142 @@
+//! Scenarios for the `nats` command.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use super::Case;
+use crate::install::Tool;
+use crate::job::{Job, POLL_INTERVAL, TIME_LIMIT};
+use crate::workspace::Workspace;
+
+type Scenario = fn(&Nats) -> Result<()>;
+
+const SCENARIOS: &[(&str, Scenario)] = &[
+    ("pub-sub", pub_sub),
+    ("queue-sub", queue_sub),
+    ("request-reply", request_reply),
+    ("scatter-gather", scatter_gather),
+    ("no-responders", no_responders),
+    ("rtt", rtt),
+    ("bench-pub-sub", bench_pub_sub),
+    ("bench-service", bench_service),
+];
+
+pub(super) fn cases(workspace: &Workspace) -> Result<Vec<Case>> {
+    let program = Tool::Nats.install(workspace)?;
+    let cases = SCENARIOS.iter().map(|&(name, scenario)| {
+        let program = program.clone();
+        Case {
+            name: name.into(),
+            config: String::new(),
+            check: Box::new(move |server| {
+                scenario(&Nats {
+                    program: program.clone(),
+                    url: server.url(),
+                    home: TempDir::new()?,
+                })
+            }),
+        }
+    });
+    Ok(cases.collect())
+}
+
+fn pub_sub(nats: &Nats) -> Result<()> {
+    let sub = nats.start("sub orders.* --count 1")?;
+    let output = nats.feed(sub, "pub orders.eu hello --reply receipts -H Trace:abc")?;
+    expect(&output, &[r#"Received on "orders.eu" with reply "receipts""#, "Trace: abc", "hello"])
+}
+
+fn queue_sub(nats: &Nats) -> Result<()> {
+    let sub = nats.start("sub work.> --queue workers --count 3 --raw")?;
+    expect(&nats.feed(sub, "pub work.a.b job --count 3")?, &["job\njob\njob\n"])
+}
+
+fn request_reply(nats: &Nats) -> Result<()> {
+    let _service = nats.start("reply greet got-{{Request}} -H From:service")?;
+    nats.eventually("request greet hello", &["From: service", "got-hello"])
+}
+
+fn scatter_gather(nats: &Nats) -> Result<()> {
+    let _north = nats.start("reply survey from-north --queue north")?;
+    let _south = nats.start("reply survey from-south --queue south")?;
+    nats.eventually("request survey hello --replies 2 --raw", &["from-north", "from-south"])
+}
+
+fn no_responders(nats: &Nats) -> Result<()> {
+    expect(&nats.run("request nobody hello")?, &["No responders are available"])
+}
+
+fn rtt(nats: &Nats) -> Result<()> {
+    let output = nats.run("rtt 2 --json")?;
+    let report: serde_json::Value = serde_json::from_str(&output)?;
+    ensure!(report[0]["results"][0]["rtt"].as_u64() > Some(0), "no round trip in:\n{output}");
+    Ok(())
+}
+
+fn bench_pub_sub(nats: &Nats) -> Result<()> {
+    let sub = nats.start("bench sub load --msgs 20000 --clients 2 --no-progress")?;
+    let output = nats.feed(sub, "bench pub load --msgs 20000 --clients 2 --no-progress")?;
+    expect(&output, &["subscriber aggregated stats", "msgs/sec"])
+}
+
+fn bench_service(nats: &Nats) -> Result<()> {
+    let _service = nats.start("bench service serve load --clients 2 --no-progress")?;
+    let request = "bench service request load --msgs 1000 --clients 2 --no-progress";
+    nats.eventually(request, &["requester aggregated stats", "msgs/sec"])
+}
+
+fn expect(output: &str, parts: &[&str]) -> Result<()> {
+    for part in parts {
+        ensure!(output.contains(part), "expected {part:?} in:\n{output}");
+    }
+    Ok(())
+}
+
+/// The `nats` command, aimed at one server and kept from the user's contexts and variables.
+///
+/// It gives no sign once the server has its subscription, so the other side tries until it is heard.
+struct Nats {
+    program: PathBuf,
+    url: String,
+    home: TempDir,
+}
+
+impl Nats {
+    /// Starts `nats` with `args`, which are split at blanks.
+    fn start(&self, args: &str) -> Result<Job> {
+        let mut command = Command::new(&self.program);
+        command.env_clear().env("HOME", self.home.path()).env("XDG_CONFIG_HOME", self.home.path());
+        command.args(["--no-context", "-s", &self.url]).args(args.split(' '));
+        Job::start(command.current_dir(self.home.path()))
+    }
+
+    fn run(&self, args: &str) -> Result<String> {
+        self.start(args)?.finish()
+    }
+
+    /// Runs `args` until `subscriber` has had enough, and returns what that printed.
+    fn feed(&self, mut subscriber: Job, args: &str) -> Result<String> {
+        loop {
+            self.run(args)?;
+            if let Some(output) = subscriber.poll()? {
+                return Ok(output);
+            }
+        }
+    }
+
+    /// Runs `args` until it prints all of `parts`.
+    fn eventually(&self, args: &str, parts: &[&str]) -> Result<()> {
+        let deadline = Instant::now() + TIME_LIMIT;
+        loop {
+            match self.run(args).and_then(|output| expect(&output, parts)) {
+                Err(_) if Instant::now() < deadline => thread::sleep(POLL_INTERVAL),
+                outcome => return outcome,
+            }
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! Repository tasks: cargo xtask --help.

@@ -1,0 +1,54 @@
+//! Repository tasks: `cargo xtask --help`.
+
+mod bench;
+mod install;
+mod interop;
+mod job;
+mod workspace;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::install::Tool;
+use crate::workspace::Workspace;
+
+/// Repository tasks.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Check gnatwire with real clients, and the transcripts with nats-server.
+    ///
+    /// Needs Go, Python and Node. Pinned versions of the rest are installed under target/tools.
+    Interop(interop::Options),
+    /// Measure gnatwire and nats-server side by side. Needs Go.
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Passed to gnatwire-bench; try --help.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Install pinned tools under target/tools, and print where each is.
+    Install {
+        #[arg(required = true)]
+        tools: Vec<Tool>,
+    },
+}
+
+fn main() -> Result<ExitCode> {
+    let task = Task::parse();
+    let workspace = Workspace::locate()?;
+    let succeeded = match task {
+        Task::Interop(options) => interop::run(&workspace, &options)?,
+        Task::Bench { args } => bench::run(&workspace, &args)?,
+        Task::Install { tools } => {
+            for tool in tools {
+                println!("{}", tool.install(&workspace)?.display());
+            }
+            true
+        }
+    };
+    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

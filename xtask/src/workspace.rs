@@ -1,0 +1,57 @@
+//! Where the workspace keeps things, and how to build them.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::job;
+
+#[derive(Debug)]
+pub(crate) struct Workspace {
+    pub(crate) root: PathBuf,
+    pub(crate) target: PathBuf,
+}
+
+impl Workspace {
+    pub(crate) fn locate() -> Result<Self> {
+        let metadata = job::stdout(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
+        let metadata: Value = serde_json::from_str(&metadata)?;
+        let path = |key: &str| {
+            metadata[key]
+                .as_str()
+                .map(PathBuf::from)
+                .with_context(|| format!("cargo gave no {key}"))
+        };
+        Ok(Self { root: path("workspace_root")?, target: path("target_directory")? })
+    }
+
+    /// Runs `cargo build` with `args`.
+    pub(crate) fn build(&self, args: &[&str]) -> Result<()> {
+        job::run(cargo().arg("build").args(args).current_dir(&self.root))
+    }
+
+    /// Where a build leaves the binary `name`. `profile_dir` is `debug` or `release`.
+    pub(crate) fn binary(&self, profile_dir: &str, name: &str) -> PathBuf {
+        self.target.join(profile_dir).join(executable(name))
+    }
+}
+
+/// The file name of the program `name` on this platform.
+pub(crate) fn executable(name: &str) -> String {
+    format!("{name}{}", env::consts::EXE_SUFFIX)
+}
+
+fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // `cargo run` sets these for xtask. Some build scripts watch them, and would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    cargo
+}
