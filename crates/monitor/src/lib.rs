@@ -1,1 +1,64 @@
-//! HTTP monitoring endpoints for the gnatwire NATS server.
+//! HTTP monitoring for the gnatwire NATS server: `/varz`, `/connz` and `/healthz`, with
+//! nats-server's fields. It sees a broker only through snapshots, and changes nothing.
+//!
+//! Most programs turn it on with the `gnatwire` crate's `ServerBuilder::monitor`.
+
+mod connz;
+mod format;
+mod healthz;
+mod http;
+mod process;
+mod routes;
+mod varz;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gnatwire_core::Broker;
+use gnatwire_transport::{Address, Listener};
+use parking_lot::Mutex;
+
+/// The monitoring endpoints of one broker.
+#[derive(Debug)]
+pub struct Monitor {
+    broker: Broker,
+    clients: Option<Address>,
+    base_path: String,
+}
+
+/// What the handlers share.
+#[derive(Debug)]
+struct Site {
+    monitor: Monitor,
+    address: Address,
+    cpu: process::CpuMeter,
+    /// Requests by endpoint. The keys are ours, so a client cannot grow it.
+    requests: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+impl Monitor {
+    /// Monitors `broker`.
+    pub fn new(broker: Broker) -> Self {
+        Self { broker, clients: None, base_path: String::new() }
+    }
+
+    /// Reports that clients connect at `address`.
+    #[must_use]
+    pub fn clients_at(self, address: Address) -> Self {
+        Self { clients: Some(address), ..self }
+    }
+
+    /// Puts `path` before each endpoint: with `/nats`, there is `/nats/varz`.
+    #[must_use]
+    pub fn base_path(self, path: &str) -> Self {
+        let segments = path.split('/').filter(|segment| !segment.is_empty());
+        Self { base_path: segments.flat_map(|segment| ["/", segment]).collect(), ..self }
+    }
+
+    /// Answers requests until `listener` is closed, and then ends its connections.
+    pub async fn serve(self, listener: Listener) {
+        let (address, cpu) = (listener.address().clone(), process::CpuMeter::new());
+        let site = Site { monitor: self, address, cpu, requests: Mutex::default() };
+        http::serve(listener, routes::router(Arc::new(site))).await;
+    }
+}

@@ -213,13 +213,23 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// Reads as leniently as Go does, which clients have come to rely on: keys in any case, `null` for
-/// "absent", the last of repeated keys, and bad UTF-8 replaced.
-fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, JsonError> {
+/// "absent", and bad UTF-8 replaced.
+fn overlay<T: DeserializeOwned>(mut base: Map<String, Value>, json: &[u8]) -> Result<T, JsonError> {
     let object: Option<Map<String, Value>> = serde_json::from_str(&String::from_utf8_lossy(json))
         .map_err(|error| JsonError::Syntax(error.column()))?;
     let fields = object.into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let object = fields.map(|(key, value)| (key.to_ascii_lowercase(), value)).collect();
-    serde_json::from_value(Value::Object(object)).map_err(|_| JsonError::Type)
+    base.extend(fields.map(|(key, value)| (key.to_ascii_lowercase(), value)));
+    serde_json::from_value(Value::Object(base)).map_err(|_| JsonError::Type)
+}
+
+impl Connect {
+    /// Reads a later `CONNECT` of the same client, which changes only the fields that it names.
+    pub fn updated(&self, json: &[u8]) -> Result<Self, JsonError> {
+        let Ok(Value::Object(base)) = serde_json::to_value(self) else {
+            return Err(JsonError::Type);
+        };
+        overlay(base, json)
+    }
 }
 
 macro_rules! json_line {
@@ -227,7 +237,7 @@ macro_rules! json_line {
         impl $type {
             /// Reads the JSON of a frame. Unknown fields are ignored.
             pub fn from_json(json: &[u8]) -> Result<Self, JsonError> {
-                from_json(json)
+                overlay(Map::new(), json)
             }
 
             /// The JSON for a frame, on one line.

@@ -1,0 +1,253 @@
+//! The in-process client. It routes as a connection does, but passes `Bytes` and never encodes.
+
+mod error;
+mod inbox;
+mod mailbox;
+mod request;
+mod subscription;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use gnatwire_proto::Headers;
+use gnatwire_subject::{Subject, SubjectError, ToFilter, ToSubject};
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio_util::task::TaskTracker;
+
+pub use self::error::{ClosedError, PublishError, RequestError, SubscribeError, SubscriptionError};
+use self::inbox::Inbox;
+use self::mailbox::Mailbox;
+pub use self::request::{Replies, Request};
+pub use self::subscription::Subscription;
+use self::subscription::Tap;
+use crate::broker::Shared;
+use crate::routing::{Envelope, Kind, Membership, Origin, Stall};
+use crate::stats::Counters;
+use crate::{Message, permissions, random};
+
+/// A NATS client inside the server's process. It shares subjects with socket clients, needs no
+/// port, and never copies a payload for another in-process client.
+///
+/// Clones are cheap and are the same client. A message has been routed when `publish` returns, so
+/// each task's messages arrive in its order. Its methods need a tokio runtime with a timer.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = gnatwire_core::Broker::new(Default::default())?.client();
+/// let mut greetings = client.subscribe("greet.*").await?;
+/// client.publish("greet.joe", "hello").await?;
+/// assert_eq!(greetings.next().await.unwrap()?.subject, "greet.joe");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    shared: Arc<Shared>,
+    counters: Arc<Counters>,
+    registry_key: usize,
+    taps: Mutex<Slab<Arc<Tap>>>,
+    /// Counts the subscriptions that have not been read to their end. Draining closes it.
+    unread: TaskTracker,
+    /// Opened by the first request.
+    inbox: OnceLock<Result<Inbox, SubjectError>>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.shared.registry.retire_in_process(self.registry_key);
+    }
+}
+
+impl Client {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        let counters = Arc::new(Counters::default());
+        let registry_key = shared.registry.add_in_process(Arc::clone(&counters));
+        let (taps, unread, inbox) = Default::default();
+        Self(Arc::new(Inner { shared, counters, registry_key, taps, unread, inbox }))
+    }
+
+    /// Sends a message to every subscriber of `subject`, and to one member of each queue group.
+    ///
+    /// It waits only while a subscriber is falling behind, for 10 ms at most, and by then the
+    /// message has been routed.
+    pub async fn publish(
+        &self,
+        subject: impl ToSubject,
+        payload: impl Into<Bytes>,
+    ) -> Result<(), PublishError> {
+        self.publish_message(Message::new(subject.to_subject()?, payload)).await
+    }
+
+    /// As [`publish`](Self::publish), asking for answers on `reply`.
+    pub async fn publish_with_reply(
+        &self,
+        subject: impl ToSubject,
+        reply: impl ToSubject,
+        payload: impl Into<Bytes>,
+    ) -> Result<(), PublishError> {
+        let message = Message::new(subject.to_subject()?, payload);
+        self.publish_message(Message { reply: Some(reply.to_subject()?), ..message }).await
+    }
+
+    /// As [`publish`](Self::publish), with headers.
+    pub async fn publish_with_headers(
+        &self,
+        subject: impl ToSubject,
+        headers: Headers,
+        payload: impl Into<Bytes>,
+    ) -> Result<(), PublishError> {
+        self.publish_message(Message { headers, ..Message::new(subject.to_subject()?, payload) })
+            .await
+    }
+
+    /// As [`publish`](Self::publish), for a whole [`Message`].
+    pub async fn publish_message(&self, message: Message) -> Result<(), PublishError> {
+        self.send(message).await.map(|_| ())
+    }
+
+    /// Answers `request` on its reply subject.
+    pub async fn respond(
+        &self,
+        request: &Message,
+        payload: impl Into<Bytes>,
+    ) -> Result<(), PublishError> {
+        self.publish(request.reply.as_ref().ok_or(PublishError::NoReplySubject)?, payload).await
+    }
+
+    /// Receives every message that matches `filter` from now on.
+    pub async fn subscribe(&self, filter: impl ToFilter) -> Result<Subscription, SubscribeError> {
+        self.open_subscription(filter, None)
+    }
+
+    /// Joins a queue group: each message that matches `filter` goes to one of its members, at random.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let client = gnatwire_core::Broker::new(Default::default())?.client();
+    /// let first = client.queue_subscribe("jobs", "workers").await?;
+    /// let second = client.queue_subscribe("jobs", "workers").await?;
+    /// client.publish("jobs", "resize").await?;
+    /// assert_eq!(first.pending() + second.pending(), 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn queue_subscribe(
+        &self,
+        filter: impl ToFilter,
+        queue: impl AsRef<str>,
+    ) -> Result<Subscription, SubscribeError> {
+        let name = queue.as_ref();
+        let queue =
+            Membership::new(name).ok_or_else(|| SubscribeError::InvalidQueue(name.into()))?;
+        self.open_subscription(filter, Some(queue))
+    }
+
+    /// A unique subject to receive replies on.
+    pub fn new_inbox(&self) -> Subject {
+        Subject::from_wire(format!("_INBOX.{}", random::name(22)).as_bytes())
+    }
+
+    /// Confirms that the server has acted on everything sent so far. In process that holds as soon
+    /// as each call returns, so this only lets other tasks run, and reports a server that has gone.
+    pub async fn flush(&self) -> Result<(), ClosedError> {
+        tokio::task::yield_now().await;
+        if self.0.shared.account.is_closed() { Err(ClosedError) } else { Ok(()) }
+    }
+
+    /// [Drains](Subscription::drain) all the client's subscriptions, and refuses new ones. It can
+    /// still publish, so that requests which have arrived can be answered.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let client = gnatwire_core::Broker::new(Default::default())?.client();
+    /// let mut jobs = client.subscribe("jobs").await?;
+    /// tokio::spawn(async move { while let Some(_job) = jobs.next().await {} });
+    ///
+    /// client.drain().await;
+    /// client.drained().await; // The worker has had every job.
+    /// # Ok(()) }
+    /// ```
+    pub async fn drain(&self) {
+        let taps: Vec<_> = {
+            let taps = self.0.taps.lock();
+            self.0.unread.close();
+            taps.iter().map(|(_, tap)| Arc::clone(tap)).collect()
+        };
+        taps.iter().for_each(|tap| tap.drain());
+    }
+
+    /// Waits until [`drain`](Self::drain) has been called, and each subscription has been read to
+    /// its end or dropped.
+    pub async fn drained(&self) {
+        self.0.unread.wait().await;
+    }
+
+    /// Publishes, and says whether anybody was there.
+    async fn send(&self, message: Message) -> Result<bool, PublishError> {
+        tokio::task::coop::consume_budget().await;
+        let (heard, stall) = self.route(&message)?;
+        if let Some(stall) = stall {
+            self.0.counters.stalled();
+            Box::pin(stall.wait()).await;
+        }
+        Ok(heard)
+    }
+
+    fn route(&self, message: &Message) -> Result<(bool, Option<Stall>), PublishError> {
+        let (options, envelope) = (self.0.shared.options.load(), Envelope::owned(message));
+        let (size, max) = (message.size(), options.max_payload);
+        if size > max {
+            return Err(PublishError::TooLarge { size, max });
+        }
+        let len = message.subject.len() + message.reply.as_deref().map_or(0, str::len);
+        if len > options.max_control_line {
+            return Err(PublishError::SubjectTooLong { len, max: options.max_control_line });
+        }
+        permissions::check_publish(envelope.shown())?;
+
+        let mut batch = self.0.shared.account.batch(Origin::new(Kind::Client));
+        if batch.is_closed() {
+            return Err(PublishError::Closed);
+        }
+        self.0.counters.published(1, size as u64);
+        Ok((batch.publish(&envelope), batch.finish()))
+    }
+
+    fn open_subscription(
+        &self,
+        filter: impl ToFilter,
+        queue: Option<Membership>,
+    ) -> Result<Subscription, SubscribeError> {
+        let (filter, account) = (filter.to_filter()?, &self.0.shared.account);
+        permissions::check_subscribe(&filter, queue.as_ref(), &self.0.shared.options.load())?;
+        let mut taps = self.0.taps.lock();
+        if account.is_closed() {
+            return Err(SubscribeError::Closed);
+        } else if self.0.unread.is_closed() {
+            return Err(SubscribeError::Drained);
+        }
+        let tap = Tap::open(account, self.new_mailbox(), filter.clone(), queue);
+        let (key, unread) = (taps.insert(Arc::clone(&tap)), Some(self.0.unread.token()));
+        let client = self.clone();
+        Ok(Subscription { client, filter, tap, key, unread, yielded: 0, limit: u64::MAX })
+    }
+
+    fn new_mailbox(&self) -> Arc<Mailbox> {
+        Mailbox::new(&self.0.shared.options.load(), Arc::clone(&self.0.counters))
+    }
+
+    fn forget(&self, key: usize) {
+        self.0.taps.lock().remove(key);
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("server", &self.0.shared.name).finish_non_exhaustive()
+    }
+}

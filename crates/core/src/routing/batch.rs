@@ -1,0 +1,253 @@
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::RwLockReadGuard;
+use smallvec::SmallVec;
+
+use super::table::{GroupKey, ReceiverKey, SubscriptionKey, Table};
+use super::workspace::{Slots, Workspace};
+use super::{Account, Delivery, Envelope, Handover, Kind, Receiver, Stage, Stall, queue_group};
+
+/// A batch is full once its deliveries weigh this much. That bounds both its memory and the time for
+/// which it holds the index and its thread.
+const FULL_WEIGHT: usize = 1 << 20;
+/// What a delivery weighs besides its subjects, headers and payload.
+const DELIVERY_WEIGHT: usize = 32;
+
+/// Where the messages of a batch come from.
+#[derive(Debug, Clone, Copy)]
+pub struct Origin {
+    pub(super) kind: Kind,
+    pub(super) sender: Option<ReceiverKey>,
+    pub(super) echo: bool,
+    pub(super) may_write: bool,
+}
+
+impl Origin {
+    /// A publisher that is no receiver itself; for one that is, see
+    /// [`Attachment::origin`](super::Attachment::origin).
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, sender: None, echo: true, may_write: false }
+    }
+
+    /// Lets receivers write to their sockets when the batch ends, instead of waking their tasks.
+    /// That suits a publisher whose batches grow with the load, as reads from a socket do.
+    #[must_use]
+    pub fn may_write(self) -> Self {
+        Self { may_write: true, ..self }
+    }
+
+    #[inline]
+    pub(super) fn reaches(&self, table: &Table, key: SubscriptionKey, subject: &[u8]) -> bool {
+        let receiver = table.subscriptions[key].receiver;
+        (self.echo || self.sender != Some(receiver))
+            && table.receivers[receiver].receiver.admits(subject, self.kind)
+    }
+}
+
+/// A run of messages from one publisher. Dropping it hands them over, as
+/// [`finish`](Self::finish) does.
+pub struct Batch<'a> {
+    account: &'a Account,
+    origin: Origin,
+    weight: usize,
+    /// Taken when the batch ends.
+    held: Option<(RwLockReadGuard<'a, Table>, Box<Workspace>)>,
+}
+
+impl<'a> Batch<'a> {
+    #[inline]
+    pub(super) fn new(account: &'a Account, origin: Origin) -> Self {
+        let workspace = account.workspaces.get_or_default().take().unwrap_or_default();
+        Self { account, origin, weight: 0, held: Some((account.table.read(), workspace)) }
+    }
+
+    /// Whether the account has closed, so that nothing is delivered any more.
+    pub fn is_closed(&self) -> bool {
+        self.held.as_ref().is_none_or(|(table, _)| table.closed)
+    }
+
+    /// Whether it should end now, to let others have the thread and the index.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.weight >= FULL_WEIGHT
+    }
+
+    /// Stages a message for each plain subscription that matches, and for one member of each queue
+    /// group. Says whether there was any.
+    #[inline]
+    pub fn publish(&mut self, envelope: &Envelope<'_>) -> bool {
+        let Some((table, workspace)) = &mut self.held else { return false };
+        let Workspace { plan, slots, used_up, rng } = &mut **workspace;
+        let (table, origin, subject) = (&**table, &self.origin, envelope.route().as_bytes());
+        plan.prepare(table, subject, origin);
+
+        let mut spread = Spread { table, envelope, slots, used_up, links: Vec::new(), staged: 0 };
+        for &key in &plan.plain {
+            spread.offer(key, None);
+        }
+        let name = |group: &GroupKey| &*table.groups[*group].name;
+        for groups in plan.groups.chunk_by(|a, b| name(a) == name(b)) {
+            let Some(queue) = groups.first().map(name).filter(|queue| envelope.serves(queue))
+            else {
+                continue;
+            };
+            let groups = groups.iter().map(|&group| &table.groups[group]);
+            let eligible =
+                |key| !table.subscriptions[key].is_used_up() && origin.reaches(table, key, subject);
+            while let Some(key) = queue_group::pick(groups.clone(), rng, eligible)
+                && !spread.offer(key, Some(queue))
+            {}
+        }
+        if !spread.links.is_empty() {
+            spread.stage_links();
+        }
+
+        let shown = envelope.shown();
+        let subjects = shown.subject.len() + shown.reply.map_or(0, |reply| reply.len());
+        self.weight += spread.staged * (DELIVERY_WEIGHT + subjects + shown.size());
+        spread.staged > 0
+    }
+
+    /// Stages a message for the sender alone: for the first of its plain subscriptions that matches,
+    /// if any does. It does not count toward that subscription's limit.
+    pub fn answer(&mut self, envelope: &Envelope<'_>) {
+        let (Some((table, workspace)), Some(sender)) = (&mut self.held, self.origin.sender) else {
+            return;
+        };
+        let matching = table.index.matches(envelope.route().as_bytes()).flat_map(|s| &s.plain);
+        let mut matching = matching.map(|&key| &table.subscriptions[key]);
+        if let Some(own) = matching.find(|own| own.receiver == sender && !own.is_used_up()) {
+            let delivery = Delivery { envelope, sid: own.sid.as_token(), queues: &[] };
+            let stage = &mut workspace.slots.of(sender).stage;
+            table.receivers[sender].receiver.stage(&delivery, stage);
+        }
+    }
+
+    /// The sender's own stage, for what must keep its order among the deliveries to it.
+    pub(crate) fn own_stage(&mut self) -> Option<&mut Stage> {
+        let (_, workspace) = self.held.as_mut()?;
+        Some(&mut workspace.slots.of(self.origin.sender?).stage)
+    }
+
+    /// Hands every stage to its receiver. If one is falling behind, the publisher should wait on the
+    /// stall before its next batch.
+    #[must_use = "a publisher that ignores a stall gets slow subscribers dropped early"]
+    pub fn finish(mut self) -> Option<Stall> {
+        self.hand_over()
+    }
+
+    fn hand_over(&mut self) -> Option<Stall> {
+        let (table, mut workspace) = self.held.take()?;
+        let mut stall = None;
+        let mut closed = Vec::new();
+        let mut note = |handover, key, receiver: &Arc<dyn Receiver>| match handover {
+            Handover::Behind(behind) => stall = Some(behind),
+            Handover::Closed => closed.push((key, Arc::clone(receiver))),
+            Handover::Done | Handover::Reserved => {}
+        };
+
+        for slot in workspace.slots.open() {
+            slot.settle(&table);
+            let receiver = &table.receivers[slot.key].receiver;
+            match receiver.accept(&mut slot.stage, self.origin.may_write) {
+                Handover::Reserved => slot.reserved = Some(Arc::clone(receiver)),
+                handover => note(handover, slot.key, receiver),
+            }
+        }
+        drop(table);
+        // A client that has its last message may count on the subscription being gone.
+        if !workspace.used_up.is_empty() {
+            let mut table = self.account.table.write();
+            for key in workspace.used_up.drain(..) {
+                table.remove_if(key, |subscription| subscription.is_used_up());
+            }
+        }
+        for slot in workspace.slots.open() {
+            if let Some(receiver) = slot.reserved.take() {
+                note(receiver.complete(&mut slot.stage), slot.key, &receiver);
+            }
+        }
+        for (key, receiver) in closed {
+            self.account.clear_closed(key, &receiver);
+        }
+
+        workspace.plan.forget();
+        workspace.slots.close_all();
+        self.account.workspaces.get_or_default().set(Some(workspace));
+        stall
+    }
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        self.hand_over();
+    }
+}
+
+impl fmt::Debug for Batch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("origin", &self.origin).finish_non_exhaustive()
+    }
+}
+
+/// One message, spreading to its receivers.
+struct Spread<'a> {
+    table: &'a Table,
+    envelope: &'a Envelope<'a>,
+    slots: &'a mut Slots,
+    used_up: &'a mut Vec<SubscriptionKey>,
+    /// What links were picked for, kept until all of it is known.
+    links: Vec<(ReceiverKey, SubscriptionKey, Option<&'a str>)>,
+    staged: usize,
+}
+
+impl<'a> Spread<'a> {
+    /// Delivers to one subscription, unless it has reached its limit.
+    #[inline(always)]
+    fn offer(&mut self, key: SubscriptionKey, queue: Option<&'a str>) -> bool {
+        let subscription = &self.table.subscriptions[key];
+        let slot = self.slots.of(subscription.receiver);
+        match subscription.limit {
+            None => slot.count(self.table, key),
+            Some(limit) => {
+                let before = subscription.delivered.fetch_add(1, Relaxed);
+                if before >= limit.get() {
+                    return false;
+                } else if before + 1 == limit.get() {
+                    self.used_up.push(key);
+                }
+            }
+        }
+        let attached = &self.table.receivers[subscription.receiver];
+        if attached.kind.is_link() {
+            self.links.push((subscription.receiver, key, queue));
+        } else {
+            let sid = subscription.sid.as_token();
+            let delivery = Delivery { envelope: self.envelope, sid, queues: &[] };
+            stage(&*attached.receiver, &delivery, &mut slot.stage);
+            self.staged += 1;
+        }
+        true
+    }
+
+    fn stage_links(&mut self) {
+        self.links.sort_unstable();
+        for picks in self.links.chunk_by(|a, b| a.0 == b.0) {
+            let &[(link, key, _), ..] = picks else { continue };
+            let queues: SmallVec<[&str; 4]> = picks.iter().filter_map(|pick| pick.2).collect();
+            let sid = self.table.subscriptions[key].sid.as_token();
+            let delivery = Delivery { envelope: self.envelope, sid, queues: &queues };
+            stage(&*self.table.receivers[link].receiver, &delivery, &mut self.slots.of(link).stage);
+            self.staged += 1;
+        }
+    }
+}
+
+#[inline(always)]
+fn stage(receiver: &dyn Receiver, delivery: &Delivery<'_>, stage: &mut Stage) {
+    stage.deliveries += 1;
+    stage.delivered_bytes += delivery.envelope.shown().size() as u64;
+    receiver.stage(delivery, stage);
+}

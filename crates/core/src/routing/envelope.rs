@@ -1,0 +1,99 @@
+use std::cell::OnceCell;
+
+use bytes::Bytes;
+use gnatwire_proto::{Headers, MessageRef, Token};
+use gnatwire_subject::Subject;
+
+use crate::Message;
+
+/// A message on its way through routing. It borrows its parts, and makes an owned copy only if a
+/// receiver asks for one, and then only once.
+#[derive(Debug)]
+pub struct Envelope<'a> {
+    shown: MessageRef<'a>,
+    route: Token<'a>,
+    only_queues: Option<&'a [Token<'a>]>,
+    source: Source<'a>,
+    copy: OnceCell<Box<Message>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Source<'a> {
+    /// Bytes that will be overwritten.
+    Borrowed,
+    /// A buffer that holds little but this message, so that sharing it wastes nothing.
+    Frame(&'a Bytes),
+    Owned(&'a Message),
+}
+
+impl<'a> Envelope<'a> {
+    /// Wraps a message that stands in a read buffer.
+    #[inline]
+    pub fn borrowed(message: MessageRef<'a>) -> Self {
+        Self::new(message, Source::Borrowed)
+    }
+
+    /// Wraps a message whose parts receivers can share.
+    #[inline]
+    pub fn owned(message: &'a Message) -> Self {
+        Self::new(message.borrowed(), Source::Owned(message))
+    }
+
+    /// Wraps a message that was decoded from `frame`, if there is one to share.
+    #[inline]
+    pub(crate) fn within(message: MessageRef<'a>, frame: Option<&'a Bytes>) -> Self {
+        Self::new(message, frame.map_or(Source::Borrowed, Source::Frame))
+    }
+
+    #[inline]
+    fn new(shown: MessageRef<'a>, source: Source<'a>) -> Self {
+        Self { shown, route: shown.subject, only_queues: None, source, copy: OnceCell::new() }
+    }
+
+    /// Routes it by `subject`, while receivers still see its own. A consumer's delivery is routed
+    /// to an inbox and shows the subject that was stored.
+    #[must_use]
+    pub fn routed_to(self, subject: Token<'a>) -> Self {
+        Self { route: subject, ..self }
+    }
+
+    /// Leaves out all queue groups but these. A link names the groups that this server is to serve.
+    #[must_use]
+    pub fn only_queues(self, names: &'a [Token<'a>]) -> Self {
+        Self { only_queues: Some(names), ..self }
+    }
+
+    /// The subject that subscriptions are matched against.
+    #[inline]
+    pub fn route(&self) -> Token<'a> {
+        self.route
+    }
+
+    /// The message as receivers see it.
+    #[inline]
+    pub fn shown(&self) -> &MessageRef<'a> {
+        &self.shown
+    }
+
+    /// The same, with parts that can be kept.
+    pub fn message(&self) -> &Message {
+        let payload = self.shown.payload;
+        let copy = |payload| {
+            Box::new(Message {
+                subject: Subject::from_wire(&self.shown.subject),
+                reply: self.shown.reply.as_deref().map(Subject::from_wire),
+                headers: Headers::from_wire(Bytes::copy_from_slice(self.shown.headers)),
+                payload,
+            })
+        };
+        match self.source {
+            Source::Owned(message) => message,
+            Source::Frame(frame) => self.copy.get_or_init(|| copy(frame.slice_ref(payload))),
+            Source::Borrowed => self.copy.get_or_init(|| copy(Bytes::copy_from_slice(payload))),
+        }
+    }
+
+    pub(super) fn serves(&self, queue: &str) -> bool {
+        self.only_queues.is_none_or(|names| names.iter().any(|name| **name == *queue.as_bytes()))
+    }
+}

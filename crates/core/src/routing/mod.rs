@@ -1,0 +1,32 @@
+//! How a message finds its receivers. This is the seam for the layers above, such as links to other
+//! servers and streams; an application wants [`Client`](crate::Client) instead.
+//!
+//! 1. A [`Receiver`] is attached to an [`Account`], and subscribes through its [`Attachment`].
+//! 2. A publisher opens a [`Batch`], which holds the account's index for reading, and routes each
+//!    [`Envelope`] inline. Deliveries collect in one [`Stage`] per receiver.
+//! 3. When the batch ends, each receiver accepts its stage under one lock. That happens before the
+//!    index is released, so nothing arrives after an unsubscribe has returned. Slow work, such as
+//!    the socket write, follows the release.
+//! 4. A receiver that is falling behind answers with a [`Stall`], which the publisher waits on.
+
+mod account;
+mod batch;
+mod envelope;
+mod interest;
+mod pressure;
+mod queue_group;
+mod receiver;
+mod stage;
+mod table;
+mod workspace;
+
+pub use account::{Account, Attachment, Edit};
+pub use batch::{Batch, Origin};
+pub use envelope::Envelope;
+pub use interest::{Follower, Following, Interest};
+pub use pressure::Stall;
+pub(crate) use pressure::{Fill, Pressure};
+pub use queue_group::Membership;
+pub use receiver::{Delivery, Handover, Kind, Receiver};
+pub(crate) use stage::Piece;
+pub use stage::Stage;

@@ -1,0 +1,81 @@
+use gnatwire_proto::Token;
+
+use super::{Envelope, Stage, Stall};
+
+/// What a receiver is, or where a message came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A client, on a socket or in the process.
+    Client,
+    /// A service of the server itself, such as a stream.
+    Internal,
+    /// A link to a server of the same cluster.
+    Route,
+    /// A link to another cluster.
+    Gateway,
+    /// A link to or from a leaf node.
+    Leaf,
+}
+
+impl Kind {
+    /// Whether another server is behind it. A link gets a message once, however many of its
+    /// subscriptions match.
+    pub fn is_link(self) -> bool {
+        matches!(self, Self::Route | Self::Gateway | Self::Leaf)
+    }
+}
+
+/// One message for one receiver.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Delivery<'a> {
+    /// The message.
+    pub envelope: &'a Envelope<'a>,
+    /// The subscription that matched; for a link, one of them.
+    pub sid: Token<'a>,
+    /// For a link, the queue groups that it was picked to serve.
+    pub queues: &'a [&'a str],
+}
+
+/// How a receiver answers when it is given a stage.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Handover {
+    /// It has the deliveries.
+    Done,
+    /// It has them, and is falling behind.
+    Behind(Stall),
+    /// It has kept their place in its order, and wants [`Receiver::complete`] called.
+    Reserved,
+    /// It takes no more, and its subscriptions are to end.
+    Closed,
+}
+
+/// Anything that messages are delivered to: a socket client, an in-process subscription, a link, a
+/// stream.
+///
+/// All methods but [`complete`](Self::complete) run while the account's index is held. They must be
+/// quick, and only enqueue: publishing or subscribing from one would deadlock.
+pub trait Receiver: Send + Sync + 'static {
+    /// Whether it may be given a message on `subject` that came from `origin`. A queue group passes
+    /// over a member that says no.
+    fn admits(&self, _subject: &[u8], _origin: Kind) -> bool {
+        true
+    }
+
+    /// Puts a delivery into `stage`, in whatever form suits the receiver. It should take no lock.
+    fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage);
+
+    /// Takes what one batch staged. `may_write` says that the publisher has just read from a
+    /// socket, so that a write per batch is a fair price for saving a task switch.
+    fn accept(&self, stage: &mut Stage, may_write: bool) -> Handover;
+
+    /// Finishes a handover that was [`Handover::Reserved`], once the index has been released.
+    fn complete(&self, _stage: &mut Stage) -> Handover {
+        Handover::Done
+    }
+
+    /// The account is closing, and no more deliveries will come.
+    fn close(&self);
+}

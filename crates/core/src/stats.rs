@@ -1,0 +1,147 @@
+//! Read-only snapshots of a broker, for monitoring.
+
+use std::net::SocketAddr;
+use std::ops::AddAssign;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use gnatwire_subject::Filter;
+
+use crate::CloseReason;
+
+/// A broker's totals since it started.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Connections that are open. In-process clients are not connections.
+    pub connections: usize,
+    /// Connections that were ever made.
+    pub total_connections: u64,
+    /// Subscriptions that exist, in-process ones included.
+    pub subscriptions: usize,
+    /// The traffic of all clients, in-process ones included.
+    pub traffic: Traffic,
+    /// Connections and in-process subscriptions that were dropped for being slow.
+    pub slow_consumers: u64,
+    /// Connections that were dropped for not answering pings.
+    pub stale_connections: u64,
+}
+
+/// Messages, and their header and payload bytes, as the server sees them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Messages published.
+    pub in_msgs: u64,
+    /// Their bytes.
+    pub in_bytes: u64,
+    /// Messages delivered.
+    pub out_msgs: u64,
+    /// Their bytes.
+    pub out_bytes: u64,
+    /// How often publishing paused for a subscriber that was falling behind.
+    pub stalls: u64,
+}
+
+impl AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.in_msgs += other.in_msgs;
+        self.in_bytes += other.in_bytes;
+        self.out_msgs += other.out_msgs;
+        self.out_bytes += other.out_bytes;
+        self.stalls += other.stalls;
+    }
+}
+
+/// One connection, open or closed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConnectionInfo {
+    /// The server's number for it.
+    pub id: u64,
+    /// Where it came from, if over a network.
+    pub address: Option<SocketAddr>,
+    /// The application's name for it.
+    pub name: String,
+    /// The language of its client library.
+    pub lang: String,
+    /// The version of its client library.
+    pub version: String,
+    /// When it was made.
+    pub started: SystemTime,
+    /// When it last sent something other than a ping or pong, or was sent a message.
+    pub last_activity: SystemTime,
+    /// The round-trip time of the last ping that it answered.
+    pub rtt: Option<Duration>,
+    /// Bytes that wait to be written to it.
+    pub pending_bytes: usize,
+    /// What it has sent and been sent.
+    pub traffic: Traffic,
+    /// How many subscriptions it has, or had when it closed.
+    pub subscriptions: usize,
+    /// When and why it closed.
+    pub closed: Option<(SystemTime, CloseReason)>,
+}
+
+/// One subscription of a connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SubscriptionInfo {
+    /// The subjects that it wants.
+    pub filter: Filter,
+    /// Its queue group.
+    pub queue: Option<String>,
+    /// The client's name for it.
+    pub sid: String,
+    /// How many messages it has had.
+    pub delivered: u64,
+    /// How many it ends after.
+    pub limit: Option<u64>,
+}
+
+/// One client's live [`Traffic`]. It is added to once per batch, and summed only on demand.
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    in_msgs: AtomicU64,
+    in_bytes: AtomicU64,
+    out_msgs: AtomicU64,
+    out_bytes: AtomicU64,
+    stalls: AtomicU64,
+    /// Subscriptions of an in-process client that reached their limit.
+    overflows: AtomicU64,
+}
+
+impl Counters {
+    pub(crate) fn published(&self, messages: u64, bytes: u64) {
+        self.in_msgs.fetch_add(messages, Relaxed);
+        self.in_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn delivered(&self, messages: u64, bytes: u64) {
+        self.out_msgs.fetch_add(messages, Relaxed);
+        self.out_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn stalled(&self) {
+        self.stalls.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn overflowed(&self) {
+        self.overflows.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn add_to(&self, stats: &mut Stats) {
+        stats.traffic += self.read();
+        stats.slow_consumers += self.overflows.load(Relaxed);
+    }
+
+    pub(crate) fn read(&self) -> Traffic {
+        Traffic {
+            in_msgs: self.in_msgs.load(Relaxed),
+            in_bytes: self.in_bytes.load(Relaxed),
+            out_msgs: self.out_msgs.load(Relaxed),
+            out_bytes: self.out_bytes.load(Relaxed),
+            stalls: self.stalls.load(Relaxed),
+        }
+    }
+}

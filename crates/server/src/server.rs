@@ -1,0 +1,137 @@
+use std::net::SocketAddr;
+
+use gnatwire_core::stats::{ConnectionInfo, Stats};
+use gnatwire_core::{Broker, Client, Options, OptionsError};
+use tokio_util::task::TaskTracker;
+
+use crate::ServerBuilder;
+use crate::listen::Port;
+
+/// A running NATS server. Dropping it stops it: its ports close at once, and its tasks end by
+/// themselves. [`shutdown`](Self::shutdown) also waits for them.
+///
+/// It starts in well under a millisecond, so each test can have its own:
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let server = gnatwire::Server::builder().listen("127.0.0.1:0").start().await?;
+/// let client = async_nats::connect(server.url().unwrap()).await?;
+/// client.flush().await?;
+/// assert_eq!(server.stats().connections, 1);
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping the server stops it"]
+pub struct Server {
+    pub(crate) broker: Broker,
+    pub(crate) clients: Option<Port>,
+    pub(crate) monitor: Option<Port>,
+    /// One for each port.
+    pub(crate) tasks: TaskTracker,
+}
+
+impl Server {
+    /// Describes a server: so far, one with default options and no port.
+    pub fn builder() -> ServerBuilder {
+        ServerBuilder::default()
+    }
+
+    pub(crate) fn new(broker: Broker) -> Self {
+        Self { broker, clients: None, monitor: None, tasks: TaskTracker::new() }
+    }
+
+    /// A new in-process client. It does not keep the server running.
+    pub fn client(&self) -> Client {
+        self.broker.client()
+    }
+
+    /// Where a client on this host connects, such as `nats://127.0.0.1:4222`, if the server listens.
+    pub fn url(&self) -> Option<&str> {
+        self.clients.as_ref().map(|port| &*port.url)
+    }
+
+    /// The IP address and port on which it accepts clients, if it does.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.clients.as_ref().map(|port| port.listener.local_addr())
+    }
+
+    /// Where monitoring is served, such as `http://127.0.0.1:8222`, if it is.
+    pub fn monitor_url(&self) -> Option<&str> {
+        self.monitor.as_ref().map(|port| &*port.url)
+    }
+
+    /// Its random id.
+    pub fn id(&self) -> &str {
+        self.broker.id()
+    }
+
+    /// Its configured name, or its id.
+    pub fn name(&self) -> &str {
+        self.broker.name()
+    }
+
+    /// Its totals.
+    pub fn stats(&self) -> Stats {
+        self.broker.stats()
+    }
+
+    /// Its open connections, oldest first.
+    pub fn connections(&self) -> Vec<ConnectionInfo> {
+        self.broker.connections()
+    }
+
+    /// A copy of the options in force.
+    pub fn options(&self) -> Options {
+        Options::clone(&self.broker.options())
+    }
+
+    /// Changes the options, for open connections too. If there are more connections than the new
+    /// `max_connections`, the newest are closed. On an error nothing changes.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let server = gnatwire::Server::builder().start().await?;
+    /// let mut options = server.options();
+    /// options.max_payload = 8 << 20;
+    /// server.reload(options)?;
+    /// # Ok(()) }
+    /// ```
+    pub fn reload(&self, options: Options) -> Result<(), OptionsError> {
+        self.broker.reload(options)
+    }
+
+    /// Stops gently: accepts no new client, tells those connected to move, closes their connections
+    /// one by one over `lame_duck_duration`, and then [shuts down](Self::shutdown).
+    pub async fn lame_duck(&self) {
+        if !self.broker.is_lame_duck() {
+            tracing::info!("Entering lame duck mode, stop accepting new clients");
+        }
+        self.clients.iter().for_each(|port| port.listener.close());
+        self.broker.lame_duck().await;
+        self.shutdown().await;
+    }
+
+    /// Stops, and waits until no task, port or connection is left. Subscribers still get what was
+    /// queued for them; a connection has two seconds to take it.
+    pub async fn shutdown(&self) {
+        self.close();
+        self.tasks.wait().await;
+        self.broker.shutdown().await;
+    }
+
+    fn close(&self) {
+        if self.tasks.close() {
+            tracing::info!("Initiating Shutdown...");
+        }
+        self.clients.iter().chain(&self.monitor).for_each(|port| port.listener.close());
+        self.broker.close();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
