@@ -1,1 +1,0 @@
-//! The gnatwire NATS server, as a program.

@@ -1,0 +1,60 @@
+use std::io::read_to_string;
+
+use crate::harness::Folder;
+
+#[test]
+fn help_and_version_go_to_standard_output() {
+    let version = concat!("gnatwire: v", env!("CARGO_PKG_VERSION"));
+    for (flag, part) in
+        [("-h", "--port"), ("help", "--port"), ("-v", version), ("--version", version)]
+    {
+        let folder = Folder::with("");
+        let mut process = folder.spawn(flag);
+        assert!(process.await_exit().success());
+        assert!(read_to_string(process.child.stdout.take().unwrap()).unwrap().contains(part));
+    }
+}
+
+#[test]
+fn a_wrong_flag_is_named_and_nothing_starts() {
+    for (flags, message) in [
+        ("-js", "-js is not supported: gnatwire has no JetStream"),
+        ("--pass=hunter2", "--pass is not supported: gnatwire has no authentication"),
+        ("--auth off", "--auth is not supported: gnatwire has no authentication"),
+        ("--tls", "--tls is not supported: gnatwire has no TLS"),
+        ("-ms 8443", "-ms: \"https_port\" is not supported: gnatwire has no TLS"),
+        ("--cluster_name a", "--cluster_name is not supported: gnatwire has no clustering"),
+        ("--http-port 1", "unknown flag --http-port; did you mean --http_port?"),
+        ("-x=hunter2", "unknown flag -x; -h lists the flags"),
+        ("-p 65536", "-p: port must be a port up to 65535, or -1 for any free one"),
+        ("-p", "-p needs a value"),
+        ("-D=maybe", "-D must be true or false"),
+        ("-D false", "write a switch's value as -x=false"),
+        ("--threads 0", "--threads must be from 1 to 1024"),
+        ("a.conf", "unexpected argument \"a.conf\"; a configuration file is given with -c"),
+        ("-t", "-t needs a file to test: give it with -c"),
+    ] {
+        assert_eq!(Folder::with("").run(flags), (1, format!("gnatwire: {message}")));
+    }
+}
+
+#[test]
+fn testing_a_good_file_shows_its_warnings_and_writes_nothing() {
+    let folder = Folder::with("prof_port: 1, log_file: log, pid_file: pid");
+    let (code, said) = folder.run("-t -c conf");
+    assert_eq!(code, 0);
+    assert!(said.starts_with("warning: conf:1:1: \"prof_port\" has no effect"), "{said}");
+    assert!(said.ends_with("gnatwire: configuration file conf is valid"), "{said}");
+    assert!(!folder.path("log").exists() && !folder.path("pid").exists());
+}
+
+#[test]
+fn a_bad_file_fails_both_a_test_and_a_start() {
+    for flags in ["-t -c conf", "-c conf"] {
+        let (code, said) = Folder::with("\nmax_paylod: 1\njetstream {}").run(flags);
+        assert_eq!(code, 1);
+        for part in ["conf:2:1: unknown key", "2 | max_paylod: 1", "conf:3:1: \"jetstream\""] {
+            assert!(said.contains(part), "{said}");
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The real program, driven as scripts and operators drive it.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod commands;
+mod harness;
+mod logs;
+mod reload;
+mod signals;
+mod start;
