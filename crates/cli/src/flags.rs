@@ -107,7 +107,7 @@ pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command
                 bail!("{flag} is not supported: gnatwire has no {feature}");
             }
             Meaning::Config => {
-                settings.file = Some(value()?).filter(|f| !f.is_empty()).map(Into::into)
+                settings.file = Some(value()?).filter(|f| !f.is_empty()).map(Into::into);
             }
             Meaning::Threads => threads = Some(thread_count(&value()?)?),
             Meaning::Signal => signal = Some(value()?),
