@@ -1,0 +1,75 @@
+//! The requests, responses and errors of the JetStream API, as nats-server 2.14 has them on the
+//! wire. No I/O and no runtime.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Describe a stream or consumer | [`StreamConfig`], [`ConsumerConfig`], [`StreamInfo`], [`ConsumerInfo`] |
+//! | Read a request | [`read_request`], [`PullRequest::parse`], [`AckSubject::parse`] |
+//! | Answer it | [`ResponseKind`], [`PubAckWriter`], [`Status`], [`ErrorCode`] |
+//! | Read an answer | [`read_response`] |
+//! | Name a header, or report an event | [`header`], [`advisory`] |
+//!
+//! Where the wire has 0, -1, an empty string or the year 1 for "none", these types have `None`.
+//! Structs may gain fields: start from `Default` and set what you need. Policies are exhaustive, so
+//! that code which acts on one cannot overlook a new case.
+//!
+//! ```
+//! use gnatwire_jetstream_api::{ErrorCode, StreamRequest, read_request};
+//!
+//! let request: StreamRequest = read_request(br#"{"name":"ORDERS","max_msgs":-1}"#, true)?;
+//! assert_eq!(request.config.max_msgs, None);
+//!
+//! let error = read_request::<StreamRequest>(br#"{"max_mgs":5}"#, true).unwrap_err();
+//! assert!(error.is(ErrorCode::InvalidJson));
+//! assert_eq!(error.description, r#"invalid JSON: json: unknown field "max_mgs""#);
+//! # Ok::<(), gnatwire_jetstream_api::ApiError>(())
+//! ```
+
+mod account;
+mod ack_subject;
+pub mod advisory;
+mod consumer;
+mod error;
+mod error_table;
+pub mod header;
+mod json;
+mod page;
+mod pub_ack;
+mod request;
+mod response;
+mod status;
+mod stream;
+
+pub use account::{AccountInfo, AccountLimits, ApiStats};
+pub use ack_subject::AckSubject;
+pub use consumer::config::{
+    AckLimit, AckPolicy, ConsumerConfig, DeliverPolicy, PriorityPolicy, ReplayPolicy,
+};
+pub use consumer::info::{ConsumerInfo, ConsumerList, ConsumerNames, SequenceInfo};
+pub use consumer::pull::{PullError, PullRequest};
+pub use consumer::requests::{
+    ConsumerAction, ConsumerListRequest, ConsumerRequest, ConsumerReset, PauseRequest, Paused,
+    ResetRequest, UnpinRequest,
+};
+pub use error::ApiError;
+pub use error_table::ErrorCode;
+pub use page::Page;
+pub use pub_ack::{PubAck, PubAckWriter};
+pub use request::{MAX_REQUEST_BYTES, Request, is_empty_request, read_request};
+pub use response::{ResponseKind, Success, read_response};
+pub use status::Status;
+pub use stream::config::{
+    Compression, ConsumerLimits, Discard, ExternalStream, PersistMode, Placement, Republish,
+    Retention, SourceConsumer, StorageKind, StreamConfig, StreamSource, SubjectTransform,
+};
+pub use stream::info::{
+    ClusterInfo, LostData, StreamCreated, StreamInfo, StreamInfoPage, StreamList, StreamNames,
+    StreamState,
+};
+pub use stream::requests::{
+    DeleteMessageRequest, GetMessageRequest, MessageResponse, PurgeRequest, Purged, StoredMessage,
+    StreamInfoRequest, StreamListRequest, StreamRequest,
+};
+
+/// The API level of nats-server 2.14, whose wire format this is.
+pub const API_LEVEL: u32 = 4;

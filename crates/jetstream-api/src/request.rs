@@ -1,0 +1,84 @@
+//! Reading the body of an API request.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::json::read::{self, ReadError};
+use crate::{
+    ApiError, ConsumerListRequest, ConsumerRequest, DeleteMessageRequest, ErrorCode,
+    GetMessageRequest, PauseRequest, PurgeRequest, ResetRequest, StreamInfoRequest,
+    StreamListRequest, StreamRequest, UnpinRequest,
+};
+
+/// The largest body that is read. Reading takes up to sixteen times as much memory.
+pub const MAX_REQUEST_BYTES: usize = 2 << 20;
+
+/// A body that [`read_request`] reads.
+pub trait Request: sealed::Decode {}
+
+mod sealed {
+    use super::{ApiError, DeserializeOwned, Value, invalid, read};
+
+    pub trait Decode: DeserializeOwned {
+        fn decode(body: Value, strict: bool) -> Result<Self, ApiError> {
+            read::decode(&body, strict).map_err(invalid)
+        }
+    }
+}
+
+/// Whether a body says nothing: it is blank, or an object with no fields.
+pub fn is_empty_request(body: &[u8]) -> bool {
+    match body.trim_ascii() {
+        [] => true,
+        [b'{', inside @ .., b'}'] => inside.trim_ascii().is_empty(),
+        _ => false,
+    }
+}
+
+/// Reads a request as nats-server does: field names may be in any case, and `null` leaves a field
+/// unset. With `strict`, an unknown field is an error. An empty body is one too, so where the body
+/// is optional, ask [`is_empty_request`] first.
+///
+/// The types have no room for a negative number. One that nats-server refuses is refused here, with
+/// its error, and any other reads as "none".
+pub fn read_request<T: Request>(body: &[u8], strict: bool) -> Result<T, ApiError> {
+    T::decode(read::parse_bounded(body).map_err(invalid)?, strict)
+}
+
+fn invalid(error: ReadError) -> ApiError {
+    ErrorCode::InvalidJson.with(error)
+}
+
+impl Request for StreamRequest {}
+
+impl sealed::Decode for StreamRequest {
+    /// By hand, because serde cannot tell which fields of a flattened struct are unknown.
+    fn decode(mut body: Value, strict: bool) -> Result<Self, ApiError> {
+        let pedantic = read::member(&body, "pedantic").unwrap_or(&Value::Null);
+        let pedantic = read::decode(pedantic, strict).map_err(invalid)?;
+        if let Some(members) = body.as_object_mut() {
+            members.retain(|key, _| !key.eq_ignore_ascii_case("pedantic"));
+        }
+        Ok(Self { config: read::decode(&body, strict).map_err(invalid)?, pedantic })
+    }
+}
+
+macro_rules! plain_requests {
+    ($($type:ty),*) => {$(
+        impl Request for $type {}
+        impl sealed::Decode for $type {}
+    )*};
+}
+
+plain_requests!(
+    ConsumerListRequest,
+    ConsumerRequest,
+    DeleteMessageRequest,
+    GetMessageRequest,
+    PauseRequest,
+    PurgeRequest,
+    ResetRequest,
+    StreamInfoRequest,
+    StreamListRequest,
+    UnpinRequest
+);

@@ -1,0 +1,5 @@
+//! Streams.
+
+pub(crate) mod config;
+pub(crate) mod info;
+pub(crate) mod requests;
