@@ -27,6 +27,7 @@
 
 mod client_frame;
 mod decode;
+mod fast_delivery;
 mod fast_publish;
 mod field;
 mod grammar;

@@ -1,3 +1,4 @@
+use crate::fast_delivery;
 use crate::field::Token;
 
 /// A message as it stands in a frame, borrowed from the bytes around it.
@@ -27,12 +28,13 @@ impl<'a> MessageRef<'a> {
 
     /// Writes a `MSG` or `HMSG` up to its payload. The payload and `\r\n` complete the frame, which
     /// lets a sender share a large payload instead of copying it.
-    #[inline]
+    #[inline(always)]
     pub fn encode_delivery_head(&self, sid: Token<'_>, out: &mut Vec<u8>) {
-        self.encode_head(b"MSG ", Some(sid), out);
+        if !fast_delivery::encode_head(self, sid, out) {
+            self.encode_head(b"MSG ", Some(sid), out);
+        }
     }
 
-    #[inline(always)]
     pub(crate) fn encode_head(
         &self,
         operation: &[u8; 4],

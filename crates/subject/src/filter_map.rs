@@ -11,7 +11,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use crate::Filter;
-use crate::syntax::{ANY_TAIL, ANY_TOKEN, has_empty_token, split_token};
+use crate::syntax::{ANY_TAIL, ANY_TOKEN, has_empty_token, same_token, split_token};
 
 type NodeId = usize;
 
@@ -48,6 +48,8 @@ struct Node<V> {
     any_token: NodeId,
     any_tail: NodeId,
     literal_children: usize,
+    /// Their ids, combined by XOR. With one child that is its id, and finding it needs no hash.
+    literal_ids: NodeId,
     value: Option<V>,
 }
 
@@ -59,6 +61,7 @@ impl<V> Node<V> {
             any_token: NO_CHILD,
             any_tail: NO_CHILD,
             literal_children: 0,
+            literal_ids: 0,
             value: None,
         }
     }
@@ -155,11 +158,20 @@ impl<V> FilterMap<V> {
         Matches { map: self, next, forks: SmallVec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn literal_child(&self, parent: NodeId, token: &[u8]) -> Option<NodeId> {
+        let Node { literal_children, literal_ids: only, .. } = self.nodes[parent];
+        match literal_children {
+            0 => None,
+            1 => same_token(&self.nodes[only].token, token).then_some(only),
+            _ => self.find_edge(parent, token),
+        }
+    }
+
+    fn find_edge(&self, parent: NodeId, token: &[u8]) -> Option<NodeId> {
         let is_it = |&id: &NodeId| {
             let node = &self.nodes[id];
-            node.parent == parent && *node.token == *token
+            node.parent == parent && same_token(&node.token, token)
         };
         self.edges.find(edge_hash(&self.hasher, parent, token), is_it).copied()
     }
@@ -190,6 +202,7 @@ impl<V> FilterMap<V> {
             ANY_TAIL => nodes[parent].any_tail = id,
             _ => {
                 nodes[parent].literal_children += 1;
+                nodes[parent].literal_ids ^= id;
                 let rehash = |&id: &NodeId| edge_hash(hasher, nodes[id].parent, &nodes[id].token);
                 edges.insert_unique(edge_hash(hasher, parent, token), id, rehash);
             }
@@ -205,6 +218,7 @@ impl<V> FilterMap<V> {
             ANY_TAIL => self.nodes[parent].any_tail = NO_CHILD,
             token => {
                 self.nodes[parent].literal_children -= 1;
+                self.nodes[parent].literal_ids ^= id;
                 let hash = edge_hash(&self.hasher, parent, token);
                 if let Ok(edge) = self.edges.find_entry(hash, |&other| other == id) {
                     edge.remove();
@@ -240,7 +254,7 @@ struct Matches<'a, 's, V> {
 impl<'a, V> Iterator for Matches<'a, '_, V> {
     type Item = &'a V;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a V> {
         let map = self.map;
         loop {
@@ -254,8 +268,7 @@ impl<'a, V> Iterator for Matches<'a, '_, V> {
             };
             if node.literal_children != 0 || node.any_token != NO_CHILD {
                 let (token, rest) = split_token(rest);
-                let literal = (node.literal_children != 0).then(|| map.literal_child(id, token));
-                let (literal, any) = (literal.flatten(), present(node.any_token));
+                let (literal, any) = (map.literal_child(id, token), present(node.any_token));
                 self.next = literal.or(any).map(|child| (child, rest));
                 if let (Some(_), Some(any)) = (literal, any) {
                     self.forks.push((any, rest));

@@ -19,7 +19,7 @@ use crate::broker::Shared;
 use crate::routing::Kind;
 
 /// How many reads and writes a connection makes before other tasks get the thread.
-const TURNS_PER_POLL: usize = 4;
+const TURNS_PER_POLL: usize = 3;
 /// The most that is read between two pauses for a slow subscriber.
 const STALLED_READ: usize = 16 << 10;
 /// How long a closing connection has to take what was queued for it.
@@ -127,6 +127,8 @@ impl<R: AsyncRead + Unpin> Driver<R> {
     /// One turn of reading and routing.
     fn poll_read(&mut self, cx: &mut Context<'_>, now: Instant) -> Poll<()> {
         if let Some(pause) = &mut self.pause {
+            // The silence is of our making, and must not make the client look stale.
+            self.session.keepalive.heard(now);
             ready!(pause.as_mut().poll(cx));
             self.pause = None;
         }

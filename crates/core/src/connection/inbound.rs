@@ -9,7 +9,7 @@ use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncRead, ReadBuf};
 
 /// The size of a thread's read buffer.
-pub(super) const READ_BUFFER: usize = 128 << 10;
+pub(super) const READ_BUFFER: usize = 256 << 10;
 /// The start of a frame is copied back before the next read up to this size. A longer one is
 /// completed where it is, so that a large payload can be shared without being copied again.
 const MOST_CARRIED: usize = 8 << 10;
@@ -123,5 +123,44 @@ impl Inbound {
             *self = Self { kept: self.kept[self.start..].to_vec(), start: 0, rest };
         }
         len
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    /// Feeds `bytes` of a frame that says it has `announced`, and says whether it is now whole.
+    fn feed(inbound: &mut Inbound, mut bytes: &[u8], announced: usize) -> bool {
+        let (mut buffer, mut whole) = (vec![0; READ_BUFFER], false);
+        while !bytes.is_empty() {
+            let cx = &mut Context::from_waker(Waker::noop());
+            let turn = inbound.poll_turn(cx, &mut bytes, &mut buffer, READ_BUFFER, |input| {
+                if input.bytes.len() < announced {
+                    return Parsed { len: 0, rest: Rest::Sized(announced) };
+                }
+                assert!(input.frame.is_some(), "a long frame is shared, not copied");
+                whole = true;
+                Parsed { len: announced, rest: Rest::Unsized }
+            });
+            assert!(matches!(turn, Poll::Ready(Ok(1..))));
+        }
+        whole
+    }
+
+    #[test]
+    fn memory_follows_the_bytes_received_and_not_the_size_announced() {
+        let (mut inbound, announced) = (Inbound::default(), 4 << 20);
+        let mut received = 0;
+        while received < announced {
+            let piece = (received + 10).min(announced - received);
+            received += piece;
+            let whole = feed(&mut inbound, &vec![0; piece], announced);
+            assert_eq!(whole, received == announced);
+            assert!(inbound.kept.capacity() <= 4 * received);
+        }
+        assert_eq!(inbound.kept.capacity(), 0);
     }
 }

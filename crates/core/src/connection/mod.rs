@@ -7,7 +7,7 @@
 //! | `session` | What each frame does |
 //! | `keepalive` | When to ping and when to give up |
 //! | `outlet`, `send_queue` | The way out, shared with every publisher |
-//! | `peer`, `close` | What monitoring sees, and why connections end |
+//! | `peer`, `close`, `trace` | What monitoring and the log see |
 
 mod close;
 mod driver;
@@ -17,6 +17,7 @@ mod outlet;
 mod peer;
 mod send_queue;
 mod session;
+mod trace;
 
 pub use close::CloseReason;
 pub(crate) use driver::open;

@@ -20,6 +20,7 @@ use tokio::time::Instant;
 use super::CloseReason;
 use super::peer::Label;
 use super::send_queue::{self, SendQueue};
+use super::trace::FirstLine;
 use crate::Options;
 use crate::routing::{Delivery, Fill, Handover, Pressure, Receiver, Stage};
 use crate::stats::Counters;
@@ -138,14 +139,8 @@ impl Outlet {
         self.trace(&out[start..]);
     }
 
-    #[inline]
     fn trace(&self, frame: &[u8]) {
-        let line = || frame.split(|&byte| byte == b'\r').next().unwrap_or_default();
-        tracing::trace!(
-            "{} - ->> [{}]",
-            self.label,
-            String::from_utf8_lossy(line()).escape_debug()
-        );
+        tracing::trace!("{} - ->> [{}]", self.label, FirstLine(frame));
     }
 
     /// Makes one try at writing the queue. Only the connection's own task calls this.
@@ -232,13 +227,19 @@ impl State {
             self.close(CloseReason::SlowConsumerPending);
         }
         if self.closing.is_some() {
-            return Handover::Closed;
+            return Handover::Done;
         }
         self.pressure.grew(fill, self.max_stall).map_or(Handover::Done, Handover::Behind)
     }
 }
 
 impl Receiver for Outlet {
+    fn encoding(&self) -> Option<&'static str> {
+        let name = if self.headers.load(Relaxed) { "HMSG" } else { "MSG" };
+        // Each connection traces its own deliveries.
+        (!tracing::enabled!(tracing::Level::TRACE)).then_some(name)
+    }
+
     #[inline]
     fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
         let (mut message, start) = (delivery.envelope.shown(), stage.bytes().len());
@@ -258,9 +259,8 @@ impl Receiver for Outlet {
     fn accept(&self, stage: &mut Stage, may_write: bool) -> Handover {
         let now = (stage.deliveries > 0).then(Instant::now);
         let mut state = self.state.lock();
-        if state.closing.is_some() {
-            return Handover::Closed;
-        } else if stage.encoded_len() == 0 {
+        // The task of a closing connection ends its subscriptions itself.
+        if state.closing.is_some() || stage.encoded_len() == 0 {
             return Handover::Done;
         }
         self.counters.delivered(stage.deliveries, stage.delivered_bytes);
@@ -272,8 +272,9 @@ impl Receiver for Outlet {
         }
         state.queue.push_stage(stage, 0);
         let handover = state.judge();
+        let wake = was_idle || state.closing.is_some();
         drop(state);
-        if was_idle || matches!(handover, Handover::Closed) {
+        if wake {
             self.wake();
         }
         handover
@@ -289,7 +290,7 @@ impl Receiver for Outlet {
 
         let mut state = self.state.lock();
         state.queue.prepend(unsent);
-        // A failure closes the outlet, which `judge` reports.
+        // A failure closes the outlet, which the task is woken for.
         let _ = state.end_write(written);
         let handover = state.judge();
         let wake = state.has_work() || state.closing.is_some();

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
-use crate::routing::{Piece, Stage};
+use crate::routing::{Piece, SHARE_FROM, Stage};
 
 /// Small writes are gathered into chunks of about this size.
 const CHUNK: usize = 64 << 10;
@@ -40,13 +40,12 @@ impl SendQueue {
             let from = skip.min(piece.as_slice().len());
             skip -= from;
             match piece {
-                Piece::Copied(bytes) => self.push(&bytes[from..]),
-                Piece::Shared(bytes) if from < bytes.len() => {
+                Piece::Shared(bytes) if bytes.len() - from >= SHARE_FROM => {
                     self.seal();
                     self.chunks.push_back(bytes.slice(from..));
                     self.len += bytes.len() - from;
                 }
-                Piece::Shared(_) => {}
+                _ => self.push(&piece.as_slice()[from..]),
             }
         }
     }

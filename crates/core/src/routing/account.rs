@@ -9,8 +9,8 @@ use gnatwire_subject::Filter;
 use parking_lot::{RwLock, RwLockWriteGuard};
 use thread_local::ThreadLocal;
 
+use super::batch::Workspace;
 use super::table::{Attached, ReceiverKey, Table};
-use super::workspace::Workspace;
 use super::{Batch, Follower, Following, Kind, Membership, Origin, Receiver};
 use crate::stats::SubscriptionInfo;
 
@@ -59,6 +59,15 @@ impl Account {
     /// Whether any subscription matches `subject`.
     pub fn has_interest(&self, subject: impl AsRef<[u8]>) -> bool {
         self.table.read().index.matches(&subject).next().is_some()
+    }
+
+    /// Whether a member of the group `queue` matches `subject`; for `None`, whether a subscription
+    /// outside any group does.
+    pub fn has_queue_interest(&self, subject: impl AsRef<[u8]>, queue: Option<&str>) -> bool {
+        self.table.read().index.matches(&subject).any(|subscribers| match queue {
+            Some(name) => subscribers.groups.contains_key(name),
+            None => !subscribers.plain.is_empty(),
+        })
     }
 
     /// Tells `follower` of every subscription that exists, and then of every change.

@@ -1,13 +1,14 @@
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
+use fastrand::Rng;
 use parking_lot::RwLockReadGuard;
-use smallvec::SmallVec;
 
-use super::table::{GroupKey, ReceiverKey, SubscriptionKey, Table};
-use super::workspace::{Slots, Workspace};
-use super::{Account, Delivery, Envelope, Handover, Kind, Receiver, Stage, Stall, queue_group};
+use super::choice::Choice;
+use super::plan::Plan;
+use super::slots::Slots;
+use super::table::{ReceiverKey, SubscriptionKey, Table};
+use super::{Account, Delivery, Envelope, Handover, Kind, Receiver, Stage, Stall};
 
 /// A batch is full once its deliveries weigh this much. That bounds both its memory and the time for
 /// which it holds the index and its thread.
@@ -76,38 +77,19 @@ impl<'a> Batch<'a> {
 
     /// Stages a message for each plain subscription that matches, and for one member of each queue
     /// group. Says whether there was any.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&mut self, envelope: &Envelope<'_>) -> bool {
         let Some((table, workspace)) = &mut self.held else { return false };
-        let Workspace { plan, slots, used_up, rng } = &mut **workspace;
-        let (table, origin, subject) = (&**table, &self.origin, envelope.route().as_bytes());
-        plan.prepare(table, subject, origin);
-
-        let mut spread = Spread { table, envelope, slots, used_up, links: Vec::new(), staged: 0 };
-        for &key in &plan.plain {
-            spread.offer(key, None);
+        let (table, workspace, shown) = (&**table, &mut **workspace, envelope.shown());
+        let Workspace { plan, slots, .. } = workspace;
+        self.weight += plan.prepare(table, slots, &envelope.route(), &self.origin);
+        let mut staged = plan.stage(table, slots, envelope);
+        if plan.has_choices() {
+            staged += workspace.choose(table, envelope, &self.origin);
         }
-        let name = |group: &GroupKey| &*table.groups[*group].name;
-        for groups in plan.groups.chunk_by(|a, b| name(a) == name(b)) {
-            let Some(queue) = groups.first().map(name).filter(|queue| envelope.serves(queue))
-            else {
-                continue;
-            };
-            let groups = groups.iter().map(|&group| &table.groups[group]);
-            let eligible =
-                |key| !table.subscriptions[key].is_used_up() && origin.reaches(table, key, subject);
-            while let Some(key) = queue_group::pick(groups.clone(), rng, eligible)
-                && !spread.offer(key, Some(queue))
-            {}
-        }
-        if !spread.links.is_empty() {
-            spread.stage_links();
-        }
-
-        let shown = envelope.shown();
         let subjects = shown.subject.len() + shown.reply.map_or(0, |reply| reply.len());
-        self.weight += spread.staged * (DELIVERY_WEIGHT + subjects + shown.size());
-        spread.staged > 0
+        self.weight += staged * (DELIVERY_WEIGHT + subjects + shown.size());
+        staged > 0
     }
 
     /// Stages a message for the sender alone: for the first of its plain subscriptions that matches,
@@ -143,11 +125,12 @@ impl<'a> Batch<'a> {
         let mut stall = None;
         let mut closed = Vec::new();
         let mut note = |handover, key, receiver: &Arc<dyn Receiver>| match handover {
-            Handover::Behind(behind) => stall = Some(behind),
+            Handover::Behind(behind) => stall = Some(behind.or_longer(stall.take())),
             Handover::Closed => closed.push((key, Arc::clone(receiver))),
             Handover::Done | Handover::Reserved => {}
         };
 
+        workspace.plan.end(&table, &mut workspace.slots);
         for slot in workspace.slots.open() {
             slot.settle(&table);
             let receiver = &table.receivers[slot.key].receiver;
@@ -173,7 +156,6 @@ impl<'a> Batch<'a> {
             self.account.clear_closed(key, &receiver);
         }
 
-        workspace.plan.forget();
         workspace.slots.close_all();
         self.account.workspaces.get_or_default().set(Some(workspace));
         stall
@@ -192,62 +174,27 @@ impl fmt::Debug for Batch<'_> {
     }
 }
 
-/// One message, spreading to its receivers.
-struct Spread<'a> {
-    table: &'a Table,
-    envelope: &'a Envelope<'a>,
-    slots: &'a mut Slots,
-    used_up: &'a mut Vec<SubscriptionKey>,
-    /// What links were picked for, kept until all of it is known.
-    links: Vec<(ReceiverKey, SubscriptionKey, Option<&'a str>)>,
-    staged: usize,
+/// The memory that a batch works in. It is reused from batch to batch, so routing allocates nothing.
+pub(super) struct Workspace {
+    plan: Plan,
+    slots: Slots,
+    /// Subscriptions that reached their limit, to be removed once the index can be written.
+    used_up: Vec<SubscriptionKey>,
+    rng: Rng,
 }
 
-impl<'a> Spread<'a> {
-    /// Delivers to one subscription, unless it has reached its limit.
-    #[inline(always)]
-    fn offer(&mut self, key: SubscriptionKey, queue: Option<&'a str>) -> bool {
-        let subscription = &self.table.subscriptions[key];
-        let slot = self.slots.of(subscription.receiver);
-        match subscription.limit {
-            None => slot.count(self.table, key),
-            Some(limit) => {
-                let before = subscription.delivered.fetch_add(1, Relaxed);
-                if before >= limit.get() {
-                    return false;
-                } else if before + 1 == limit.get() {
-                    self.used_up.push(key);
-                }
-            }
-        }
-        let attached = &self.table.receivers[subscription.receiver];
-        if attached.kind.is_link() {
-            self.links.push((subscription.receiver, key, queue));
-        } else {
-            let sid = subscription.sid.as_token();
-            let delivery = Delivery { envelope: self.envelope, sid, queues: &[] };
-            stage(&*attached.receiver, &delivery, &mut slot.stage);
-            self.staged += 1;
-        }
-        true
-    }
-
-    fn stage_links(&mut self) {
-        self.links.sort_unstable();
-        for picks in self.links.chunk_by(|a, b| a.0 == b.0) {
-            let &[(link, key, _), ..] = picks else { continue };
-            let queues: SmallVec<[&str; 4]> = picks.iter().filter_map(|pick| pick.2).collect();
-            let sid = self.table.subscriptions[key].sid.as_token();
-            let delivery = Delivery { envelope: self.envelope, sid, queues: &queues };
-            stage(&*self.table.receivers[link].receiver, &delivery, &mut self.slots.of(link).stage);
-            self.staged += 1;
-        }
+impl Default for Workspace {
+    fn default() -> Self {
+        let (plan, slots, used_up) = Default::default();
+        Self { plan, slots, used_up, rng: crate::random::generator() }
     }
 }
 
-#[inline(always)]
-fn stage(receiver: &dyn Receiver, delivery: &Delivery<'_>, stage: &mut Stage) {
-    stage.deliveries += 1;
-    stage.delivered_bytes += delivery.envelope.shown().size() as u64;
-    receiver.stage(delivery, stage);
+impl Workspace {
+    /// Stages a message for the part of the plan that is decided anew each time.
+    #[inline(never)]
+    fn choose(&mut self, table: &Table, envelope: &Envelope<'_>, origin: &Origin) -> usize {
+        let Self { plan, slots, used_up, rng } = self;
+        Choice::new(table, envelope, slots, used_up).make(plan, origin, rng)
+    }
 }

@@ -11,22 +11,23 @@
 
 mod account;
 mod batch;
+mod choice;
 mod envelope;
 mod interest;
+mod plan;
 mod pressure;
 mod queue_group;
 mod receiver;
+mod slots;
 mod stage;
 mod table;
-mod workspace;
 
 pub use account::{Account, Attachment, Edit};
 pub use batch::{Batch, Origin};
 pub use envelope::Envelope;
 pub use interest::{Follower, Following, Interest};
-pub use pressure::Stall;
-pub(crate) use pressure::{Fill, Pressure};
+pub use pressure::{Fill, Pressure, Stall};
 pub use queue_group::Membership;
 pub use receiver::{Delivery, Handover, Kind, Receiver};
-pub(crate) use stage::Piece;
-pub use stage::Stage;
+pub(crate) use stage::SHARE_FROM;
+pub use stage::{Piece, Stage};

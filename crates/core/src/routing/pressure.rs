@@ -18,28 +18,48 @@ const PAUSE: Duration = Duration::from_millis(10);
 #[derive(Debug)]
 pub struct Stall {
     relieved: CancellationToken,
+    insistent: bool,
 }
 
 impl Stall {
-    /// Waits until the receiver has caught up or is gone, but for 10 ms at most.
+    /// Waits until the receiver has caught up or is gone; for a subscriber, 10 ms at most.
     pub async fn wait(self) {
-        // Running out of time is as good an end as relief.
-        let _ = tokio::time::timeout(PAUSE, self.relieved.cancelled()).await;
+        if self.insistent {
+            self.relieved.cancelled().await;
+        } else {
+            // Running out of time is as good an end as relief.
+            let _ = tokio::time::timeout(PAUSE, self.relieved.cancelled()).await;
+        }
+    }
+
+    /// Whether the receiver has caught up or is gone, for a publisher that cannot wait.
+    pub fn is_over(&self) -> bool {
+        self.relieved.is_cancelled()
+    }
+
+    /// The one of two stalls that holds a publisher longer.
+    pub(super) fn or_longer(self, other: Option<Self>) -> Self {
+        other.filter(|other| other.insistent).unwrap_or(self)
     }
 }
 
 /// How full a queue is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fill {
+pub enum Fill {
+    /// Half or less.
     Low,
+    /// Under three quarters.
     Middling,
+    /// Up to its limit.
     High,
+    /// Beyond its limit.
     Over,
 }
 
 impl Fill {
+    /// The fill of a queue that holds `len`, and may hold `limit`.
     #[inline]
-    pub(crate) fn of(len: usize, limit: usize) -> Self {
+    pub fn of(len: usize, limit: usize) -> Self {
         if len <= limit / 2 {
             Self::Low
         } else if len > limit {
@@ -52,9 +72,9 @@ impl Fill {
     }
 }
 
-/// The episode that a queue is in, if any.
+/// The episode that a queue is in, if any. It lives under the queue's own lock.
 #[derive(Debug, Default)]
-pub(crate) struct Pressure(Option<Episode>);
+pub struct Pressure(Option<Episode>);
 
 #[derive(Debug)]
 struct Episode {
@@ -63,26 +83,39 @@ struct Episode {
 }
 
 impl Pressure {
-    /// Notes that the queue grew, and says whether its publisher should pause.
+    /// Notes that a subscriber's queue grew, and says whether its publisher should pause.
     #[inline]
-    pub(crate) fn grew(&mut self, fill: Fill, max_stall: Duration) -> Option<Stall> {
-        if fill < Fill::High && self.0.is_none() {
-            return None;
-        }
-        let now = Instant::now();
-        let episode = self
-            .0
-            .get_or_insert_with(|| Episode { started: now, relieved: CancellationToken::new() });
-        (now - episode.started < max_stall).then(|| Stall { relieved: episode.relieved.clone() })
+    pub fn grew(&mut self, fill: Fill, max_stall: Duration) -> Option<Stall> {
+        let episode = self.episode(fill).filter(|episode| episode.started.elapsed() < max_stall)?;
+        Some(Stall { relieved: episode.relieved.clone(), insistent: false })
+    }
+
+    /// As [`grew`](Self::grew), for a receiver that must never be dropped, such as a stream. Its
+    /// stall holds a publisher until the episode ends, however long that takes.
+    #[inline]
+    pub fn insist(&mut self, fill: Fill) -> Option<Stall> {
+        Some(Stall { relieved: self.episode(fill)?.relieved.clone(), insistent: true })
     }
 
     /// Notes that the queue shrank.
     #[inline]
-    pub(crate) fn shrank(&mut self, fill: Fill) {
-        if fill == Fill::Low
-            && let Some(episode) = self.0.take()
-        {
-            episode.relieved.cancel();
+    pub fn shrank(&mut self, fill: Fill) {
+        if fill == Fill::Low {
+            self.0 = None;
         }
+    }
+
+    #[inline]
+    fn episode(&mut self, fill: Fill) -> Option<&Episode> {
+        if fill >= Fill::High && self.0.is_none() {
+            self.0 = Some(Episode { started: Instant::now(), relieved: CancellationToken::new() });
+        }
+        self.0.as_ref()
+    }
+}
+
+impl Drop for Episode {
+    fn drop(&mut self) {
+        self.relieved.cancel();
     }
 }

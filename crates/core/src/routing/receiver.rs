@@ -64,6 +64,17 @@ pub trait Receiver: Send + Sync + 'static {
         true
     }
 
+    /// Whether [`admits`](Self::admits) looks at the subject. If not, its answer is reused.
+    fn screens_subjects(&self) -> bool {
+        false
+    }
+
+    /// A name for its encoding, if [`stage`](Self::stage) does nothing but append bytes that follow
+    /// from the delivery. Receivers of one encoding and one sid then share one copy.
+    fn encoding(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Puts a delivery into `stage`, in whatever form suits the receiver. It should take no lock.
     fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage);
 

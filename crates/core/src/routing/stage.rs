@@ -4,13 +4,15 @@ use super::Envelope;
 use crate::Message;
 
 /// From this size a payload is shared among its receivers; below it, copying is cheaper.
-const SHARE_FROM: usize = 16 << 10;
+pub(crate) const SHARE_FROM: usize = 16 << 10;
+/// The same for a run of encoded deliveries, which many receivers want.
+const SHARE_RUN_FROM: usize = 1 << 10;
 
 /// The deliveries of one batch to one receiver: encoded bytes, or messages.
 #[derive(Debug, Default)]
 pub struct Stage {
     bytes: Vec<u8>,
-    /// Large payloads, each with the offset in `bytes` at which it belongs.
+    /// Large payloads and shared runs, each with the offset in `bytes` at which it belongs.
     shared: Vec<(usize, Bytes)>,
     shared_len: usize,
     messages: Vec<Message>,
@@ -20,13 +22,17 @@ pub struct Stage {
 }
 
 /// A run of a stage's encoded bytes.
-pub(crate) enum Piece<'a> {
+#[derive(Debug, Clone, Copy)]
+pub enum Piece<'a> {
+    /// Bytes that the stage will reuse.
     Copied(&'a [u8]),
+    /// Bytes that can be kept.
     Shared(&'a Bytes),
 }
 
 impl<'a> Piece<'a> {
-    pub(crate) fn as_slice(&self) -> &'a [u8] {
+    /// The bytes.
+    pub fn as_slice(&self) -> &'a [u8] {
         match *self {
             Self::Copied(bytes) => bytes,
             Self::Shared(bytes) => bytes,
@@ -54,17 +60,46 @@ impl Stage {
         if payload.len() < SHARE_FROM {
             self.bytes.extend_from_slice(payload);
         } else {
-            self.shared_len += payload.len();
-            self.shared.push((self.bytes.len(), envelope.message().payload.clone()));
+            self.put_shared(envelope.message().payload.clone());
         }
+    }
+
+    /// Moves the encoded bytes into a buffer that stages can share, if there are enough of them.
+    pub(super) fn freeze(&mut self) -> Option<Bytes> {
+        let (len, capacity) = (self.bytes.len(), self.bytes.capacity());
+        // A queue that keeps the buffer must not hold far more memory than it accounts for.
+        (len >= SHARE_RUN_FROM).then(|| match len < capacity / 2 {
+            true => Bytes::copy_from_slice(&self.bytes),
+            false => std::mem::take(&mut self.bytes).into(),
+        })
+    }
+
+    /// Appends the encoded bytes of `run`, which [`freeze`](Self::freeze) may have made `frozen`.
+    pub(super) fn append(&mut self, run: &Self, frozen: Option<&Bytes>) {
+        let mut from = 0;
+        let payloads = run.shared.iter().map(|(at, payload)| (*at, Some(payload)));
+        for (to, payload) in payloads.chain([(frozen.map_or(run.bytes.len(), Bytes::len), None)]) {
+            match frozen {
+                Some(frozen) => self.put_shared(frozen.slice(from..to)),
+                None => self.bytes.extend_from_slice(&run.bytes[from..to]),
+            }
+            payload.into_iter().for_each(|payload| self.put_shared(payload.clone()));
+            from = to;
+        }
+    }
+
+    fn put_shared(&mut self, bytes: Bytes) {
+        self.shared_len += bytes.len();
+        self.shared.push((self.bytes.len(), bytes));
     }
 
     pub(crate) fn encoded_len(&self) -> usize {
         self.bytes.len() + self.shared_len
     }
 
-    /// The encoded bytes in order.
-    pub(crate) fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+    /// The encoded bytes in order. A receiver that names an [encoding](super::Receiver::encoding)
+    /// must read them here, as some may be shared with others.
+    pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
         let mut from = 0;
         let last = self.shared.last().map_or(0, |&(at, _)| at);
         let pairs = self.shared.iter().flat_map(move |(at, payload)| {

@@ -1,4 +1,4 @@
-use gnatwire_proto::{ClientFrame, Decoded, Limits, Line, Token};
+use gnatwire_proto::{ClientFrame, Decoded, Limits, Line, MessageRef, Token};
 
 /// The frame in its usual spelling, or what stands in its way.
 fn read(input: &str) -> String {
@@ -64,4 +64,14 @@ fn fields_cannot_break_out_of_their_line() {
     assert_eq!(Line::new(b"a\nPING"), None);
     assert_eq!(Line::first_of("a\r\nPING").as_bytes(), b"a");
     assert_eq!(Token::new(b"\x1b[2J\xff").unwrap().to_string(), r"\u{1b}[2J\xff");
+}
+
+#[test]
+fn a_delivery_states_its_size_in_plain_digits() {
+    let (payload, token) = ([0; 10_001], Token::new(b"a").unwrap());
+    for size in 0..=payload.len() {
+        let mut head = Vec::new();
+        MessageRef::new(token, &payload[..size]).encode_delivery_head(token, &mut head);
+        assert_eq!(head, format!("MSG a a {size}\r\n").as_bytes());
+    }
 }

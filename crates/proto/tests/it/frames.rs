@@ -20,7 +20,7 @@ struct Parts {
 prop_compose! {
     fn parts()(
         kind in 0..12u8,
-        tokens in prop::array::uniform3(vec(any::<u8>().prop_map(|b| if b" \t\r\n".contains(&b) { b'.' } else { b }), 1..20)),
+        tokens in prop::array::uniform3(vec(any::<u8>().prop_map(|b| if b" \t\r\n".contains(&b) { b'.' } else { b }), 1..45)),
         optional: bool,
         count: u64,
         text in "[!-~][ -~]{0,20}",
@@ -82,7 +82,7 @@ fn damaged(mut bytes: Vec<u8>, damage: Damage) -> Vec<u8> {
 }
 
 fn limits() -> impl Strategy<Value = Limits> {
-    (20..80usize, 90..150usize).prop_map(|(line, payload)| Limits::new(line, payload))
+    (30..150usize, 90..150usize).prop_map(|(line, payload)| Limits::new(line, payload))
 }
 
 /// The frames that come out when `bytes` arrive `piece` at a time, and the error that ends them.

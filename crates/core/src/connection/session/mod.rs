@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use self::handshake::Terms;
 use super::inbound::{Input, Parsed, Rest};
 use super::keepalive::{Due, Keepalive};
-use super::{Arrival, CloseReason, Peer};
+use super::{Arrival, CloseReason, Peer, trace};
 use crate::Options;
 use crate::broker::Shared;
 use crate::routing::Stall;
@@ -34,7 +34,7 @@ pub(super) struct Session {
     generation: u64,
     arrival: Arrival,
     terms: Terms,
-    keepalive: Keepalive,
+    pub(super) keepalive: Keepalive,
     /// Set when a receiver of our messages is falling behind.
     pub(super) stall: Option<Stall>,
 }
@@ -189,24 +189,7 @@ impl Session {
     #[inline(always)]
     fn trace(&self, frame: ClientFrame<'_>) {
         if tracing::level_enabled!(tracing::Level::TRACE) {
-            self.write_trace(frame);
-        }
-    }
-
-    #[cold]
-    fn write_trace(&self, frame: ClientFrame<'_>) {
-        if !tracing::enabled!(tracing::Level::TRACE) {
-            return;
-        }
-        let mut bytes = Vec::new();
-        frame.encode(&mut bytes);
-        let line = bytes.split(|&byte| byte == b'\r').next().unwrap_or_default();
-        tracing::trace!("{} - <<- [{}]", self.peer, String::from_utf8_lossy(line).escape_debug());
-        if let ClientFrame::Publish(message) = frame {
-            let most = self.options.max_traced_msg_len.map_or(usize::MAX, usize::from);
-            let shown = message.payload.get(..most).unwrap_or(message.payload);
-            let cut = if shown.len() < message.payload.len() { "..." } else { "" };
-            tracing::trace!("{} - <<- MSG_PAYLOAD: [\"{}{cut}\"]", self.peer, shown.escape_ascii());
+            trace::inbound(&self.peer, frame, &self.options);
         }
     }
 }

@@ -1,0 +1,237 @@
+//! Who gets the subject that is being routed.
+//!
+//! The index cannot change during a batch, so a plan holds for as long as the publisher repeats a
+//! subject, or moves among subjects that match the same filters. This is all the caching there is,
+//! and a change to the index has nothing to invalidate.
+
+use bytes::Bytes;
+
+use super::slots::Slots;
+use super::table::{GroupKey, ReceiverKey, Subscribers, SubscriptionKey, Table};
+use super::{Delivery, Envelope, Origin, Stage};
+
+/// The most sids for which one plan encodes a shared copy. Further ones are encoded per receiver.
+const MOST_CROWDS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Plan {
+    /// No subject is empty, so an empty one means "no plan".
+    subject: Vec<u8>,
+    /// The filters that matched, by the address of their subscribers.
+    filters: Vec<usize>,
+    /// It was made for this very subject, as some receiver screens them.
+    screened: bool,
+    /// Subscriptions that get every message.
+    targets: Vec<Target>,
+    /// The first `crowds_used` take the place of more targets; the rest keep their buffers.
+    crowds: Vec<Crowd>,
+    crowds_used: usize,
+    /// Subscriptions with a limit, and those of links.
+    pub(super) conditional: Vec<SubscriptionKey>,
+    /// Groups of one name stand together.
+    pub(super) groups: Vec<GroupKey>,
+    /// What each target has been given, counted here once for all of them.
+    messages: u64,
+    bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Target {
+    subscription: SubscriptionKey,
+    receiver: ReceiverKey,
+    slot: usize,
+}
+
+/// Targets that would be sent the very same bytes, as instances of one program are: they have one
+/// encoding and one sid. Their deliveries are encoded once, and shared when the plan ends.
+#[derive(Default)]
+struct Crowd {
+    encoding: &'static str,
+    members: Vec<Target>,
+    stage: Stage,
+    /// The buffer that was shared last. It is reused if every receiver has let go of it.
+    lent: Option<Bytes>,
+}
+
+impl Plan {
+    /// Makes this the plan for `subject`. Returns the bytes that ending the last one staged.
+    #[inline(always)]
+    pub(super) fn prepare(
+        &mut self,
+        table: &Table,
+        slots: &mut Slots,
+        subject: &[u8],
+        origin: &Origin,
+    ) -> usize {
+        if same(&self.subject, subject) { 0 } else { self.change(table, slots, subject, origin) }
+    }
+
+    fn change(
+        &mut self,
+        table: &Table,
+        slots: &mut Slots,
+        subject: &[u8],
+        origin: &Origin,
+    ) -> usize {
+        let mut matching = table.index.matches(subject);
+        let holds = !self.screened
+            && self.filters.iter().all(|&filter| matching.next().map(address) == Some(filter))
+            && matching.next().is_none();
+        let staged = if holds { 0 } else { self.remake(table, slots, subject, origin) };
+        self.subject.clear();
+        self.subject.extend_from_slice(subject);
+        staged
+    }
+
+    #[inline(never)]
+    fn remake(
+        &mut self,
+        table: &Table,
+        slots: &mut Slots,
+        subject: &[u8],
+        origin: &Origin,
+    ) -> usize {
+        let staged = self.end(table, slots);
+        for subscribers in table.index.matches(subject) {
+            self.filters.push(address(subscribers));
+            self.groups.extend(subscribers.groups.values());
+            for &key in &subscribers.plain {
+                let subscription = &table.subscriptions[key];
+                let attached = &table.receivers[subscription.receiver];
+                self.screened |= attached.receiver.screens_subjects();
+                if !origin.reaches(table, key, subject) {
+                    continue;
+                } else if subscription.limit.is_some() || attached.kind.is_link() {
+                    self.conditional.push(key);
+                    continue;
+                }
+                let (receiver, slot) =
+                    (subscription.receiver, slots.position(subscription.receiver));
+                slots.open()[slot].planned += 1;
+                self.targets.push(Target { subscription: key, receiver, slot });
+            }
+        }
+        if self.filters.len() > 1 {
+            self.groups.sort_unstable_by_key(|&key| &*table.groups[key].name);
+        }
+        if self.targets.len() > 1 && !self.has_choices() {
+            self.gather_crowds(table, slots, origin);
+        }
+        staged
+    }
+
+    /// A crowd's bytes reach its members late, so only a receiver that gets nothing else while the
+    /// plan holds may join one. The sender gets its acknowledgements and errors.
+    fn gather_crowds(&mut self, table: &Table, slots: &mut Slots, origin: &Origin) {
+        let Self { targets, crowds, crowds_used, .. } = self;
+        let sid = |target: &Target| &table.subscriptions[target.subscription].sid;
+        targets.retain(|target| {
+            let alone =
+                slots.open()[target.slot].planned == 1 && origin.sender != Some(target.receiver);
+            let encoding = table.receivers[target.receiver].receiver.encoding();
+            let Some(encoding) = encoding.filter(|_| alone) else { return true };
+            let fits = |crowd: &Crowd| {
+                crowd.encoding == encoding && crowd.members.first().map(sid) == Some(sid(target))
+            };
+            let at = crowds[..*crowds_used].iter().position(fits).unwrap_or(*crowds_used);
+            if at == MOST_CROWDS {
+                return true;
+            }
+            *crowds_used = (*crowds_used).max(at + 1);
+            crowds.resize_with(crowds.len().max(at + 1), Crowd::default);
+            crowds[at].encoding = encoding;
+            crowds[at].members.push(*target);
+            false
+        });
+        for at in (0..*crowds_used).rev() {
+            if crowds[at].members.len() == 1 {
+                targets.append(&mut crowds[at].members);
+                *crowds_used -= 1;
+                crowds.swap(at, *crowds_used);
+            } else {
+                crowds[at].reclaim();
+            }
+        }
+    }
+
+    /// Whether some deliveries are decided message by message.
+    #[inline(always)]
+    pub(super) fn has_choices(&self) -> bool {
+        !(self.conditional.is_empty() && self.groups.is_empty())
+    }
+
+    /// Stages a message for all who get every one. Returns how many copies that made.
+    #[inline(always)]
+    pub(super) fn stage(
+        &mut self,
+        table: &Table,
+        slots: &mut Slots,
+        envelope: &Envelope<'_>,
+    ) -> usize {
+        let stage = |target: &Target, stage: &mut Stage| {
+            let sid = table.subscriptions[target.subscription].sid.as_token();
+            let delivery = Delivery { envelope, sid, queues: &[] };
+            table.receivers[target.receiver].receiver.stage(&delivery, stage);
+        };
+        let slots = slots.open();
+        for target in &self.targets {
+            stage(target, &mut slots[target.slot].stage);
+        }
+        for crowd in &mut self.crowds[..self.crowds_used] {
+            stage(&crowd.members[0], &mut crowd.stage);
+        }
+        self.messages += 1;
+        self.bytes += envelope.shown().size() as u64;
+        self.targets.len() + self.crowds_used
+    }
+
+    /// Gives the crowds' bytes and all counts to the slots, and forgets the plan. Returns about how
+    /// many bytes that staged.
+    pub(super) fn end(&mut self, table: &Table, slots: &mut Slots) -> usize {
+        let (slots, mut staged) = (slots.open(), 0);
+        for crowd in &mut self.crowds[..std::mem::take(&mut self.crowds_used)] {
+            crowd.lent = crowd.stage.freeze();
+            for member in &crowd.members {
+                slots[member.slot].stage.append(&crowd.stage, crowd.lent.as_ref());
+            }
+            let copied = if crowd.lent.is_some() { 0 } else { crowd.stage.bytes().len() };
+            staged += crowd.members.len() * (copied + size_of::<Bytes>());
+            self.targets.append(&mut crowd.members);
+            crowd.stage.clear();
+        }
+        for target in self.targets.drain(..) {
+            let slot = &mut slots[target.slot];
+            slot.planned = 0;
+            slot.count(table, target.subscription, self.messages);
+            slot.stage.deliveries += self.messages;
+            slot.stage.delivered_bytes += self.bytes;
+        }
+        (self.messages, self.bytes, self.screened) = (0, 0, false);
+        self.subject.clear();
+        self.filters.clear();
+        self.conditional.clear();
+        self.groups.clear();
+        staged
+    }
+}
+
+impl Crowd {
+    fn reclaim(&mut self) {
+        if let Some(Ok(buffer)) = self.lent.take().map(Bytes::try_into_mut)
+            && buffer.capacity() > self.stage.bytes().capacity()
+        {
+            *self.stage.bytes() = buffer.into();
+            self.stage.clear();
+        }
+    }
+}
+
+fn address(subscribers: &Subscribers) -> usize {
+    std::ptr::from_ref(subscribers).addr()
+}
+
+/// Subjects that differ mostly do so at the end, which this sees without calling `memcmp`.
+#[inline(always)]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    a.last() == b.last() && a == b
+}

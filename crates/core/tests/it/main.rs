@@ -1,0 +1,28 @@
+//! The broker over in-memory streams, mostly on a paused clock.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod client;
+mod connection;
+mod options;
+mod requests;
+mod routing;
+mod slow;
+mod wire;
+
+use gnatwire_core::{Broker, Options};
+
+fn broker(change: impl FnOnce(&mut Options)) -> Broker {
+    let mut options = Options::default();
+    change(&mut options);
+    Broker::new(options).unwrap()
+}
+
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
