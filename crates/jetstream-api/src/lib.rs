@@ -29,10 +29,12 @@ mod account;
 mod ack_subject;
 pub mod advisory;
 mod consumer;
+mod duration_text;
 mod error;
 mod error_table;
 pub mod header;
 mod json;
+mod negative;
 mod page;
 mod pub_ack;
 mod request;
@@ -51,6 +53,7 @@ pub use consumer::requests::{
     ConsumerAction, ConsumerListRequest, ConsumerRequest, ConsumerReset, PauseRequest, Paused,
     ResetRequest, UnpinRequest,
 };
+pub use duration_text::DurationText;
 pub use error::ApiError;
 pub use error_table::ErrorCode;
 pub use page::Page;

@@ -7,10 +7,10 @@ use crate::json::read::{self, ReadError};
 use crate::{
     ApiError, ConsumerListRequest, ConsumerRequest, DeleteMessageRequest, ErrorCode,
     GetMessageRequest, PauseRequest, PurgeRequest, ResetRequest, StreamInfoRequest,
-    StreamListRequest, StreamRequest, UnpinRequest,
+    StreamListRequest, StreamRequest, UnpinRequest, negative,
 };
 
-/// The largest body that is read. Reading takes up to sixteen times as much memory.
+/// The largest body that is read.
 pub const MAX_REQUEST_BYTES: usize = 2 << 20;
 
 /// A body that [`read_request`] reads.
@@ -59,7 +59,20 @@ impl sealed::Decode for StreamRequest {
         if let Some(members) = body.as_object_mut() {
             members.retain(|key, _| !key.eq_ignore_ascii_case("pedantic"));
         }
-        Ok(Self { config: read::decode(&body, strict).map_err(invalid)?, pedantic })
+        let config = read::decode(&body, strict).map_err(invalid)?;
+        negative::check_stream(&body, pedantic)?;
+        Ok(Self { config, pedantic })
+    }
+}
+
+impl Request for ConsumerRequest {}
+
+impl sealed::Decode for ConsumerRequest {
+    fn decode(body: Value, strict: bool) -> Result<Self, ApiError> {
+        let request: Self = read::decode(&body, strict).map_err(invalid)?;
+        let config = read::member(&body, "config").unwrap_or(&Value::Null);
+        negative::check_consumer(config, request.pedantic)?;
+        Ok(request)
     }
 }
 
@@ -72,7 +85,6 @@ macro_rules! plain_requests {
 
 plain_requests!(
     ConsumerListRequest,
-    ConsumerRequest,
     DeleteMessageRequest,
     GetMessageRequest,
     PauseRequest,

@@ -105,7 +105,7 @@ pub struct ConsumerConfig {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, String>,
     /// It delivers nothing before this time.
-    #[serde(with = "field::optional_time", skip_serializing_if = "Option::is_none")]
+    #[serde(with = "field::time_or_zero", skip_serializing_if = "Option::is_none")]
     pub pause_until: Option<Timestamp>,
     /// The groups that pulls may name.
     #[serde(skip_serializing_if = "Vec::is_empty")]

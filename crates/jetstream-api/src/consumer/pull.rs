@@ -13,7 +13,7 @@ use crate::json::read;
 #[non_exhaustive]
 pub struct PullRequest {
     /// How long to wait. `None` is for ever.
-    #[serde(with = "field::duration", skip_serializing_if = "Option::is_none")]
+    #[serde(with = "field::timeout", skip_serializing_if = "Option::is_none")]
     pub expires: Option<Duration>,
     /// The most messages to send. [`parse`](Self::parse) makes it at least 1.
     #[serde(deserialize_with = "field::count")]
@@ -55,6 +55,9 @@ pub enum PullError {
     /// Two heartbeats do not fit into `expires`.
     #[error("heartbeat value too large")]
     HeartbeatTooLarge,
+    /// `priority` is out of range.
+    #[error("Priority must be between 0 and 9")]
+    Priority,
 }
 
 impl PullRequest {
@@ -68,6 +71,9 @@ impl PullRequest {
             pull.batch = count;
         }
         pull.batch = pull.batch.max(1);
+        if !(0..=9).contains(&pull.priority) {
+            return Err(PullError::Priority);
+        }
         match pull.idle_heartbeat {
             Some(beat) if beat.saturating_mul(2) > pull.expires.unwrap_or_default() => {
                 Err(PullError::HeartbeatTooLarge)

@@ -99,6 +99,13 @@ convention! {
 }
 
 convention! {
+    /// As `duration`, but a negative one has run out already, which is not the same as no end.
+    timeout: Option<Duration> as i64,
+    |span| span.map_or(0, |span| saturate(span.as_nanos())),
+    |number| Ok((number != 0).then(|| from_nanoseconds(number.max(1))))
+}
+
+convention! {
     durations: Vec<Duration> as Vec<i64>,
     |spans| spans.iter().map(|span| saturate(span.as_nanos())).collect(),
     |numbers| Ok(numbers.into_iter().map(from_nanoseconds).collect())

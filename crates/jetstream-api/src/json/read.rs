@@ -27,7 +27,7 @@ impl de::Error for ReadError {
 pub(crate) fn parse(body: &[u8]) -> Result<Value, ReadError> {
     serde_json::from_str(&String::from_utf8_lossy(body)).map_err(|error| {
         if error.is_eof() {
-            ReadError("unexpected EOF".to_owned())
+            ReadError("unexpected end of JSON input".to_owned())
         } else {
             de::Error::custom(error)
         }

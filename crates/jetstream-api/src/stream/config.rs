@@ -143,9 +143,9 @@ policy! {
     Discard {
         /// The oldest messages are removed.
         #[default]
-        Old = "old",
+        Old = "old" | "Old" | "OLD",
         /// The new message is refused.
-        New = "new",
+        New = "new" | "New" | "NEW",
     }
 }
 
