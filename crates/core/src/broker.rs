@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
@@ -53,6 +53,8 @@ pub(crate) struct Shared {
     /// Raised when the options or the lame duck flag change, so that connections look again.
     pub(crate) generation: AtomicU64,
     pub(crate) lame_duck: AtomicBool,
+    /// The JetStream API level that is served, if any is.
+    pub(crate) jetstream: OnceLock<u32>,
     pub(crate) account: Arc<Account>,
     pub(crate) registry: Registry,
     /// A connection reads into its thread's buffer, and so needs none of its own while idle.
@@ -75,6 +77,7 @@ impl Broker {
             options: ArcSwap::from_pointee(options),
             generation: AtomicU64::new(0),
             lame_duck: AtomicBool::new(false),
+            jetstream: OnceLock::new(),
             account: Account::new(DEFAULT_ACCOUNT),
             registry: Registry::default(),
             read_buffers: ThreadLocal::new(),
@@ -102,6 +105,11 @@ impl Broker {
     /// The account of clients that name none.
     pub fn default_account(&self) -> &Arc<Account> {
         &self.0.account
+    }
+
+    /// Tells clients that connect from now on that JetStream is served, at this API level.
+    pub fn advertise_jetstream(&self, api_level: u32) {
+        self.0.jetstream.get_or_init(|| api_level);
     }
 
     /// Speaks the client protocol over the two halves of a byte stream, in a task of its own.

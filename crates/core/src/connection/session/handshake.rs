@@ -139,6 +139,9 @@ impl Session {
         info.host = self.arrival.host.to_string();
         info.port = self.arrival.port;
         info.headers = self.options.headers;
+        if let Some(&level) = self.shared.jetstream.get() {
+            (info.jetstream, info.api_lvl) = (true, level);
+        }
         info.client_id = self.peer.id();
         info.client_ip = self.arrival.peer.map(|peer| peer.ip().to_string()).unwrap_or_default();
         if answers_connect {
