@@ -5,8 +5,15 @@
 //!
 //! - [`ServerProcess`] runs a server binary on a free loopback port.
 //! - [`transcript`] replays recorded conversations of the client protocol.
+//! - [`history`] gives two servers the same random JetStream requests, and compares the answers.
+//! - [`Client`] makes requests, one at a time.
 
+mod client;
+pub mod history;
+mod message;
 mod process;
 pub mod transcript;
 
-pub use process::ServerProcess;
+pub use client::Client;
+pub use message::Message;
+pub use process::{ServerProcess, Stop};

@@ -24,6 +24,18 @@ pub struct ServerProcess {
     child: KillOnDrop,
     addr: SocketAddr,
     dir: TempDir,
+    command: Command,
+    /// The log up to the last restart.
+    earlier_log: String,
+}
+
+/// How to end a process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// `SIGTERM`: it shuts down in order.
+    Terminate,
+    /// `SIGKILL`: it gets no chance to.
+    Kill,
 }
 
 impl ServerProcess {
@@ -34,23 +46,38 @@ impl ServerProcess {
     /// When the program cannot run, exits, or is not ready in 20 seconds. The error has its log.
     pub fn start(program: &Path, args: &[&str], config: Option<&str>) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("gnatwire-test-").tempdir()?;
-        let log_path = dir.path().join(LOG_FILE);
-        let log = File::create(&log_path)?;
-
         let mut command = Command::new(resolve(program)?);
         if let Some(config) = config {
             fs::write(dir.path().join("server.conf"), config)?;
             command.args(["-c", "server.conf"]);
         }
         command.args(args).args(["-a", "127.0.0.1", "-p", "-1"]).current_dir(dir.path());
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
-        let mut child = KillOnDrop(child);
+        let (child, addr) = launch(&mut command, dir.path())?;
+        Ok(Self { child, addr, dir, command, earlier_log: String::new() })
+    }
 
-        let addr = await_ready(&mut child.0, &log_path).with_context(|| {
-            format!("{} did not start; its log:\n{}", program.display(), read_log(&log_path))
-        })?;
-        Ok(Self { child, addr, dir })
+    /// Ends the process, and starts another in the same folder. The address changes.
+    ///
+    /// # Errors
+    /// When the process has already ended or outlasts the signal by 20 seconds, or as for
+    /// [`start`](Self::start).
+    pub fn restart(&mut self, stop: Stop) -> Result<()> {
+        let child = &mut self.child.0;
+        if let Some(status) = child.try_wait()? {
+            bail!("the server had already ended with {status}");
+        }
+        match stop {
+            Stop::Terminate => terminate(child)?,
+            Stop::Kill => child.kill()?,
+        }
+        let deadline = Instant::now() + START_LIMIT;
+        while child.try_wait()?.is_none() {
+            ensure!(Instant::now() < deadline, "the server did not stop in {START_LIMIT:?}");
+            thread::sleep(POLL_INTERVAL);
+        }
+        self.earlier_log = self.log();
+        (self.child, self.addr) = launch(&mut self.command, self.dir.path())?;
+        Ok(())
     }
 
     /// Where clients connect.
@@ -70,7 +97,7 @@ impl ServerProcess {
 
     /// All that the server has written to standard output and standard error so far.
     pub fn log(&self) -> String {
-        read_log(&self.dir.path().join(LOG_FILE))
+        self.earlier_log.clone() + &read_log(&self.dir.path().join(LOG_FILE))
     }
 }
 
@@ -83,6 +110,28 @@ impl Drop for KillOnDrop {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+fn launch(command: &mut Command, dir: &Path) -> Result<(KillOnDrop, SocketAddr)> {
+    let program = command.get_program().display().to_string();
+    let log_path = dir.join(LOG_FILE);
+    let log = File::create(&log_path)?;
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    let mut child = KillOnDrop(command.spawn().with_context(|| format!("cannot run {program}"))?);
+    let addr = await_ready(&mut child.0, &log_path)
+        .with_context(|| format!("{program} did not start; its log:\n{}", read_log(&log_path)))?;
+    Ok((child, addr))
+}
+
+#[cfg(unix)]
+fn terminate(child: &Child) -> Result<()> {
+    use rustix::process::{Pid, Signal, kill_process};
+    Ok(kill_process(Pid::from_child(child), Signal::TERM)?)
+}
+
+#[cfg(not(unix))]
+fn terminate(_: &Child) -> Result<()> {
+    bail!("this platform has no SIGTERM")
 }
 
 /// Anchors a relative path, since the child runs in another folder. A bare name is left to `PATH`.

@@ -44,14 +44,10 @@ fn cases(program: impl Fn() -> Command + Clone + 'static) -> Result<Vec<Case>> {
             let (name, config) =
                 line.split_once('\t').with_context(|| format!("bad scenario line {line:?}"))?;
             let (program, scenario) = (program.clone(), name.to_owned());
-            Ok(Case {
-                name: name.into(),
-                config: config.into(),
-                check: Box::new(move |server| {
-                    let job = Job::start(program().args(["run", &scenario, &server.url()]))?;
-                    job.finish().map(drop)
-                }),
-            })
+            Ok(Case::on_server(name, config, move |server| {
+                let job = Job::start(program().args(["run", &scenario, &server.url()]))?;
+                job.finish().map(drop)
+            }))
         })
         .collect()
 }

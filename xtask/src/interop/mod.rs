@@ -1,14 +1,18 @@
-//! `cargo xtask interop`: transcripts and client scenarios, each on a server process of its own.
+//! `cargo xtask interop`: transcripts, histories and client scenarios, each on servers of its own.
 
 mod clients;
+mod histories;
 mod nats_cli;
+mod nats_cli_jetstream;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
-use gnatwire_testkit::{ServerProcess, transcript};
+use gnatwire_testkit::ServerProcess;
+use gnatwire_testkit::transcript::{self, Transcript};
 
 use crate::install::Tool;
 use crate::workspace::Workspace;
@@ -20,13 +24,16 @@ const LOG_LINES_SHOWN: usize = 10;
 #[derive(Debug, Args)]
 pub(crate) struct Options {
     /// What to run: SUITE, or SUITE/TEXT for its cases whose name contains TEXT. The suites are
-    /// transcripts, go, python, node and cli [default: all]
+    /// transcripts, jetstream, histories, restarts, go, python, node and cli [default: all]
     #[arg(value_parser = Selection::parse)]
     names: Vec<Selection>,
     /// Use only this server. nats-server shows that the scenarios themselves are right
-    /// [default: gnatwire, and both for transcripts]
+    /// [default: gnatwire, and both for transcripts and jetstream]
     #[arg(long)]
     server: Option<Server>,
+    /// The seeds of the histories and restarts suites: N, or FROM..TO
+    #[arg(long, default_value = "0..40", value_parser = histories::parse_seeds)]
+    seeds: Range<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -38,6 +45,9 @@ enum Server {
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum Suite {
     Transcripts,
+    Jetstream,
+    Histories,
+    Restarts,
     Go,
     Python,
     Node,
@@ -50,20 +60,19 @@ struct Selection {
     text: String,
 }
 
-type Check = Box<dyn Fn(&ServerProcess) -> Result<()>>;
+type Check = Box<dyn Fn(&Path) -> Result<()>>;
 
 struct Case {
     name: String,
-    /// The server's config file.
-    config: String,
-    check: Check,
+    /// Takes the server program.
+    run: Check,
 }
 
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
     let mut suites = Vec::new();
     for &suite in Suite::value_variants() {
         if options.names.is_empty() || options.names.iter().any(|name| name.suite == suite) {
-            suites.push((suite, select(suite, suite.cases(workspace)?, &options.names)?));
+            suites.push((suite, select(suite, suite.cases(workspace, options)?, &options.names)?));
         }
     }
     let mut runs = Vec::new();
@@ -80,7 +89,7 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
         for (suite, cases) in suites {
             for case in cases {
                 let title = format!("{}: {}/{}", label(&server), label(suite), case.name);
-                tally.record(title, || case.run(&program));
+                tally.record(title, || (case.run)(&program));
             }
         }
     }
@@ -89,7 +98,12 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
 
 impl Options {
     fn uses(&self, server: Server, suite: Suite) -> bool {
-        let by_default = server == Server::Gnatwire || suite == Suite::Transcripts;
+        // nats-server's answers do depend on restarts.
+        if (server, suite) == (Server::NatsServer, Suite::Restarts) {
+            return false;
+        }
+        let is_transcripts = matches!(suite, Suite::Transcripts | Suite::Jetstream);
+        let by_default = server == Server::Gnatwire || is_transcripts;
         self.server.map_or(by_default, |only| only == server)
     }
 }
@@ -107,16 +121,12 @@ impl Server {
 }
 
 impl Suite {
-    fn cases(self, workspace: &Workspace) -> Result<Vec<Case>> {
+    fn cases(self, workspace: &Workspace, options: &Options) -> Result<Vec<Case>> {
         match self {
-            Self::Transcripts => {
-                let cases = transcript::all()?.into_iter().map(|transcript| Case {
-                    name: transcript.name().into(),
-                    config: transcript.config().into(),
-                    check: Box::new(move |server| transcript.replay(server.addr())),
-                });
-                Ok(cases.collect())
-            }
+            Self::Transcripts => Ok(transcript::all()?.into_iter().map(Case::replay).collect()),
+            Self::Jetstream => Ok(transcript::jetstream()?.into_iter().map(Case::replay).collect()),
+            Self::Histories => histories::against_nats_server(workspace, options.seeds.clone()),
+            Self::Restarts => Ok(histories::across_restarts(options.seeds.clone())),
             Self::Go => clients::go(workspace),
             Self::Python => clients::python(workspace),
             Self::Node => clients::node(workspace),
@@ -150,10 +160,34 @@ fn select(suite: Suite, mut cases: Vec<Case>, names: &[Selection]) -> Result<Vec
 }
 
 impl Case {
-    fn run(&self, program: &Path) -> Result<()> {
-        let config = Some(self.config.as_str()).filter(|config| !config.is_empty());
-        let server = ServerProcess::start(program, &[], config)?;
-        let outcome = (self.check)(&server);
+    /// A case that `check`s one fresh server. It runs in a temporary folder, so a relative path in
+    /// `config` is temporary too.
+    fn on_server(
+        name: &str,
+        config: &str,
+        check: impl Fn(&ServerProcess) -> Result<()> + 'static,
+    ) -> Self {
+        let config = config.to_owned();
+        Self {
+            name: name.into(),
+            run: Box::new(move |program| Self::serve(program, &config, &check)),
+        }
+    }
+
+    fn replay(transcript: Transcript) -> Self {
+        let name = transcript.name().to_owned();
+        let config = transcript.config_with_store(Path::new("store"));
+        Self::on_server(&name, &config, move |server| transcript.replay(server.addr()))
+    }
+
+    fn serve(
+        program: &Path,
+        config: &str,
+        check: impl Fn(&ServerProcess) -> Result<()>,
+    ) -> Result<()> {
+        let server =
+            ServerProcess::start(program, &[], Some(config).filter(|text| !text.is_empty()))?;
+        let outcome = check(&server);
         let log = server.log();
         // A panic ends only its own task, so a client may well not notice.
         let panicked = log.contains("panicked at");

@@ -8,12 +8,12 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use super::Case;
+use super::{Case, nats_cli_jetstream};
 use crate::install::Tool;
 use crate::job::{Job, POLL_INTERVAL, TIME_LIMIT};
 use crate::workspace::Workspace;
 
-type Scenario = fn(&Nats) -> Result<()>;
+pub(super) type Scenario = fn(&Nats) -> Result<()>;
 
 const SCENARIOS: &[(&str, Scenario)] = &[
     ("pub-sub", pub_sub),
@@ -28,21 +28,22 @@ const SCENARIOS: &[(&str, Scenario)] = &[
 
 pub(super) fn cases(workspace: &Workspace) -> Result<Vec<Case>> {
     let program = Tool::Nats.install(workspace)?;
-    let cases = SCENARIOS.iter().map(|&(name, scenario)| {
-        let program = program.clone();
-        Case {
-            name: name.into(),
-            config: String::new(),
-            check: Box::new(move |server| {
+    let mut cases = Vec::new();
+    for (table, config) in
+        [(SCENARIOS, ""), (nats_cli_jetstream::SCENARIOS, "jetstream { store_dir: store }")]
+    {
+        for &(name, scenario) in table {
+            let program = program.clone();
+            cases.push(Case::on_server(name, config, move |server| {
                 scenario(&Nats {
                     program: program.clone(),
                     url: server.url(),
                     home: TempDir::new()?,
                 })
-            }),
+            }));
         }
-    });
-    Ok(cases.collect())
+    }
+    Ok(cases)
 }
 
 fn pub_sub(nats: &Nats) -> Result<()> {
@@ -90,7 +91,7 @@ fn bench_service(nats: &Nats) -> Result<()> {
     nats.eventually(request, &["requester aggregated stats", "msgs/sec"])
 }
 
-fn expect(output: &str, parts: &[&str]) -> Result<()> {
+pub(super) fn expect(output: &str, parts: &[&str]) -> Result<()> {
     for part in parts {
         ensure!(output.contains(part), "expected {part:?} in:\n{output}");
     }
@@ -100,7 +101,7 @@ fn expect(output: &str, parts: &[&str]) -> Result<()> {
 /// The `nats` command, aimed at one server and kept from the user's contexts and variables.
 ///
 /// It gives no sign once the server has its subscription, so the other side tries until it is heard.
-struct Nats {
+pub(super) struct Nats {
     program: PathBuf,
     url: String,
     home: TempDir,
@@ -115,7 +116,7 @@ impl Nats {
         Job::start(command.current_dir(self.home.path()))
     }
 
-    fn run(&self, args: &str) -> Result<String> {
+    pub(super) fn run(&self, args: &str) -> Result<String> {
         self.start(args)?.finish()
     }
 
@@ -130,7 +131,7 @@ impl Nats {
     }
 
     /// Runs `args` until it prints all of `parts`.
-    fn eventually(&self, args: &str, parts: &[&str]) -> Result<()> {
+    pub(super) fn eventually(&self, args: &str, parts: &[&str]) -> Result<()> {
         let deadline = Instant::now() + TIME_LIMIT;
         loop {
             match self.run(args).and_then(|output| expect(&output, parts)) {

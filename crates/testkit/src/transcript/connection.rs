@@ -6,11 +6,12 @@ use std::net::{SocketAddr, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::Object;
 use super::text::show;
+use super::{Object, pattern};
+use crate::message::{Message, payload_size};
 
 /// The longest that any one step waits.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -98,6 +99,14 @@ impl Connection {
         Ok(())
     }
 
+    pub(super) fn expect_message(&mut self, wanted: &Value) -> Result<Message> {
+        let frame = self.frame(false).with_context(|| format!("expected {wanted}"))?;
+        let message = Message::parse(&frame)?;
+        let got = message.to_value();
+        pattern::check("", wanted, &got).map_err(|error| anyhow!("{error}, in {got}"))?;
+        Ok(message)
+    }
+
     pub(super) fn expect_closed(&mut self) -> Result<()> {
         match self.next_frame(false).context("expected the server to close")? {
             Some(frame) => bail!("expected the server to close, got {}", show(&frame)),
@@ -163,12 +172,6 @@ impl Connection {
         }
         Ok(())
     }
-}
-
-fn payload_size(line: &[u8]) -> Option<u32> {
-    let arguments = line.strip_prefix(b"MSG ").or_else(|| line.strip_prefix(b"HMSG "))?;
-    let last = arguments.trim_ascii_end().rsplit(|&byte| byte == b' ').next()?;
-    str::from_utf8(last).ok()?.parse().ok()
 }
 
 fn is_hang_up(error: &io::Error) -> bool {

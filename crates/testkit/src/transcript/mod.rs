@@ -4,7 +4,9 @@
 //! the expectations are true. `docs/testing.md` describes the format.
 
 mod connection;
+mod messages;
 mod parse;
+mod pattern;
 mod replay;
 mod text;
 
@@ -15,12 +17,28 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
-/// Every transcript of the project, by file name and then in file order.
+/// Every transcript of the core protocol, by file name and then in file order.
 ///
 /// # Errors
 /// When a file cannot be read or breaks the format.
 pub fn all() -> Result<Vec<Transcript>> {
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("transcripts");
+    read_folder("transcripts")
+}
+
+/// Every transcript that needs JetStream, in the same order.
+///
+/// # Errors
+/// As for [`all`].
+pub fn jetstream() -> Result<Vec<Transcript>> {
+    let mut transcripts = read_folder("transcripts/jetstream")?;
+    for transcript in &mut transcripts {
+        transcript.jetstream.get_or_insert_default();
+    }
+    Ok(transcripts)
+}
+
+fn read_folder(folder: &str) -> Result<Vec<Transcript>> {
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let mut files = fs::read_dir(&dir)
         .with_context(|| format!("cannot list {}", dir.display()))?
         .map(|entry| Ok(entry?.path()))
@@ -45,6 +63,8 @@ pub struct Transcript {
     file: String,
     line: usize,
     config: String,
+    /// The lines of the `jetstream` block, if it needs one.
+    jetstream: Option<String>,
     steps: Vec<Step>,
 }
 
@@ -65,6 +85,15 @@ impl Transcript {
     /// The config that the server must run with, in nats-server's syntax. Often empty.
     pub fn config(&self) -> &str {
         &self.config
+    }
+
+    /// [`config`](Self::config), and if the transcript needs JetStream, a block that keeps its data
+    /// in `store`.
+    pub fn config_with_store(&self, store: &Path) -> String {
+        let block = self.jetstream.as_ref().map(|settings| {
+            format!("jetstream {{\nstore_dir: '{}'\n{settings}}}\n", store.display())
+        });
+        self.config.clone() + &block.unwrap_or_default()
     }
 
     /// Holds the conversation with the server at `addr`. Blocks, for at most ten seconds a step.
@@ -102,6 +131,17 @@ enum Action {
     Drip(Vec<u8>),
     Expect(Vec<u8>),
     AnyOrder(Vec<Vec<u8>>),
+    /// A subject that starts with `@` names a reply subject that was kept.
+    Publish {
+        subject: String,
+        reply: Option<String>,
+        headers: Vec<String>,
+        body: Vec<u8>,
+    },
+    Message {
+        pattern: Value,
+        keep_reply_as: Option<String>,
+    },
     Sync,
     Close,
     Closed,

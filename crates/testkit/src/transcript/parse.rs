@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::{Action, Object, Step, Transcript, text};
+use super::{Action, Object, Step, Transcript, messages, text};
 
 const MAX_ROUNDS: usize = 10_000;
 
@@ -30,16 +30,19 @@ pub(super) fn file(path: &Path, source: &str) -> Result<Vec<Transcript>> {
         ensure!(transcripts.iter().all(|t| t.name != name), "{file}:{line}: the title is taken");
 
         let mut config = String::new();
-        while let Some(((_, text), rest)) = body.split_first()
-            && let Some(setting) = text.strip_prefix("config ")
-        {
-            config.extend([setting, "\n"]);
+        let mut jetstream: Option<String> = None;
+        while let Some(((_, text), rest)) = body.split_first() {
+            match word(text) {
+                ("config", setting) => config.extend([setting, "\n"]),
+                ("jetstream", setting) => jetstream.get_or_insert_default().extend([setting, "\n"]),
+                _ => break,
+            }
             body = rest;
         }
         let mut steps = Vec::new();
         block(&file, body, None, &mut steps)?;
         ensure!(!steps.is_empty(), "{file}:{line}: the transcript has no steps");
-        transcripts.push(Transcript { name, file: file.clone(), line, config, steps });
+        transcripts.push(Transcript { name, file: file.clone(), line, config, jetstream, steps });
     }
     Ok(transcripts)
 }
@@ -119,6 +122,18 @@ fn step(
             let connect = Action::Send(connect_line(object(argument)?));
             vec![Action::Open, Action::Info(Object::new()), connect, Action::Sync]
         }
+        ("client", _) if argument.is_empty() => {
+            let options = object(r#"{"headers": true, "no_responders": true}"#)?;
+            let subscribe = format!("SUB {} 0\r\n", messages::inbox(name));
+            let hello = Action::Send([connect_line(options), subscribe.into_bytes()].concat());
+            vec![Action::Open, Action::Info(Object::new()), hello, Action::Sync]
+        }
+        ("pub", _) => messages::publish(argument, None, round)?,
+        ("ask", _) => messages::publish(argument, Some(messages::inbox(name)), round)?,
+        ("api", _) => {
+            messages::publish(&format!("$JS.API.{argument}"), Some(messages::inbox(name)), round)?
+        }
+        ("msg", _) => vec![messages::message(argument, round)?],
         ("sync", _) if argument.is_empty() => vec![Action::Sync],
         ("close", _) if argument.is_empty() => vec![Action::Close],
         ("closed", _) if argument.is_empty() => vec![Action::Closed],

@@ -10,12 +10,18 @@ use anyhow::{Context, Result, anyhow, bail};
 use super::connection::{Connection, PATIENCE};
 use super::text::show;
 use super::{Action, Step, Transcript};
+use crate::message;
 
 /// Keeps an `eventually` that never passes from using up the machine's ports.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) fn run(transcript: &Transcript, addr: SocketAddr) -> Result<()> {
-    let mut replay = Replay { file: &transcript.file, addr, connections: BTreeMap::new() };
+    let mut replay = Replay {
+        file: &transcript.file,
+        addr,
+        connections: BTreeMap::new(),
+        replies: BTreeMap::new(),
+    };
     replay.steps(&transcript.steps)?;
 
     // The first round has the server finish all that was sent; the second sees what that caused.
@@ -33,6 +39,8 @@ struct Replay<'a> {
     file: &'a str,
     addr: SocketAddr,
     connections: BTreeMap<&'a str, Connection>,
+    /// The reply subjects that were kept, by name.
+    replies: BTreeMap<String, String>,
 }
 
 impl<'a> Replay<'a> {
@@ -61,6 +69,21 @@ impl<'a> Replay<'a> {
             Action::Drip(bytes) => self.connection(name)?.drip(bytes),
             Action::Expect(bytes) => self.connection(name)?.expect(bytes),
             Action::AnyOrder(frames) => self.connection(name)?.expect_any_order(frames),
+            Action::Publish { subject, reply, headers, body } => {
+                let subject = match subject.strip_prefix('@') {
+                    Some(kept) => self.replies.get(kept).context("no such reply was kept")?,
+                    None => subject,
+                };
+                let frame = message::publish(subject, reply.as_deref(), headers, body);
+                self.connection(name)?.send(&frame)
+            }
+            Action::Message { pattern, keep_reply_as } => {
+                let message = self.connection(name)?.expect_message(pattern)?;
+                if let Some(kept) = keep_reply_as {
+                    self.replies.insert(kept.clone(), message.reply.context("it has no reply")?);
+                }
+                Ok(())
+            }
             Action::Sync => self.connection(name)?.sync(),
             Action::Close => self.connections.remove(name).map(drop).context("it is not open"),
             Action::Closed => {

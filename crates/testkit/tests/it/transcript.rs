@@ -27,6 +27,9 @@ fn replay(steps: &str, script: &str) -> Result<(), String> {
 #[test]
 fn the_projects_transcripts_are_well_formed() {
     assert!(transcript::all().unwrap().iter().any(|t| t.name().starts_with("pubsub/")));
+    let needs_a_store = |t: &Transcript| t.config_with_store(Path::new("here")).contains("'here'");
+    assert!(transcript::jetstream().unwrap().iter().all(needs_a_store));
+    assert!(!transcript::all().unwrap().iter().any(needs_a_store));
 }
 
 #[test]
@@ -59,6 +62,15 @@ fn a_server_that_does_as_written_passes() {
         ("a <* one\na <* two", "two\r\none\r\n"),
         ("a <? one\na <? two", "two\r\nPONG\r\nPONG\r\n"),
         (r#"a info {"n": 1, "any": "*", "no": null}"#, "INFO {\"n\":1,\"any\":2,\"more\":3}\r\n"),
+        (
+            r#"a ask x => {"a": [1, {"b": "x*z"}], "no": null}"#,
+            "MSG i 0 23\r\n{\"a\":[1,{\"b\":\"xyyyz\"}]}\r\n",
+        ),
+        ("a msg {\"text\": \"hi\"} as one\na pub @one", "MSG x 1 reply 2\r\nhi\r\n"),
+        (
+            r#"a msg {"status": "404 *", "headers": {"A": "b"}}"#,
+            "HMSG x 1 25 25\r\nNATS/1.0 404 No\r\nA: b\r\n\r\n\r\n",
+        ),
         ("repeat 2\na < n\\i\nend", "n0000\r\nn0001\r\n"),
         ("eventually\na < yes\nend", "no\r\nno\r\nyes\r\n"),
     ] {
@@ -82,6 +94,29 @@ fn every_kind_of_difference_fails_at_its_line() {
         (r#"a info {"n": 1}"#, "INFO {\"n\":2}\r\n", r#"3: a: expected INFO with "n": 1, got 2"#),
         (r#"a info {"n": "*"}"#, "INFO {}\r\n", "3: a: expected INFO with"),
         (r#"a info {"n": null}"#, "INFO {\"n\":0}\r\n", "3: a: expected INFO with"),
+        (
+            r#"a ask x => {"a": 1}"#,
+            "MSG i 0 7\r\n{\"a\":2}\r\n",
+            "3: a: expected .json.a to be 1, got 2",
+        ),
+        (
+            r#"a ask x => {"a": []}"#,
+            "MSG i 0 9\r\n{\"a\":[2]}\r\n",
+            "3: a: expected .json.a to be []",
+        ),
+        (
+            "a ask x => {}",
+            "MSG i 0 11\r\n{\"error\":1}\r\n",
+            "3: a: expected .json.error to be null",
+        ),
+        ("a ask x => 10059", "MSG i 0 2\r\n{}\r\n", "3: a: expected .json.error to be {"),
+        (
+            "a msg {}",
+            "HMSG i 0 16 16\r\nNATS/1.0 503\r\n\r\n\r\n",
+            "3: a: expected .status to be null",
+        ),
+        (r#"a msg {"text": "a*c"}"#, "MSG i 0 4\r\nabcd\r\n", "3: a: expected .text to be"),
+        ("a pub @one", "", "3: a: no such reply was kept"),
         ("b sync", "", "3: b: b is not open"),
     ] {
         let error = replay(steps, script).unwrap_err();
