@@ -1,6 +1,7 @@
 //! A server program under measurement.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,16 +10,27 @@ use gnatwire_testkit::ServerProcess;
 /// How much of the server's log a failed run shows.
 const LOG_LINES: usize = 10;
 
+/// When JetStream syncs to disk.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Syncing {
+    /// Each server's own default: gnatwire before every PubAck, nats-server every two minutes.
+    Default,
+    Always,
+    EveryTwoMinutes,
+}
+
 /// A program that takes nats-server's flags.
 #[derive(Debug)]
 pub(crate) struct Contender {
     program: PathBuf,
     version: String,
+    /// Where each run's store folder is made.
+    stores: PathBuf,
 }
 
 impl Contender {
     /// Asks the program for its version, so that a wrong path fails before the first run.
-    pub(crate) fn new(program: PathBuf) -> Result<Self> {
+    pub(crate) fn new(program: PathBuf, stores: &Path) -> Result<Self> {
         let shown = program.display();
         let output = Command::new(&program)
             .arg("-v")
@@ -26,7 +38,7 @@ impl Contender {
             .with_context(|| format!("cannot run {shown}"))?;
         ensure!(output.status.success(), "`{shown} -v` failed: {}", output.status);
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
-        Ok(Self { program, version })
+        Ok(Self { program, version, stores: stores.into() })
     }
 
     /// What the program prints for `-v`.
@@ -39,14 +51,34 @@ impl Contender {
     pub(crate) fn with_server<T>(
         &self,
         config: Option<&str>,
-        work: impl FnOnce(&ServerProcess) -> Result<T>,
+        work: impl FnOnce(&mut ServerProcess) -> Result<T>,
     ) -> Result<T> {
-        let server = ServerProcess::start(&self.program, &[], config)?;
-        work(&server).map_err(|error| {
+        let mut server = ServerProcess::start(&self.program, &[], config)?;
+        work(&mut server).map_err(|error| {
             let log = server.log();
             let lines: Vec<&str> = log.lines().collect();
             let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n");
             anyhow!("{error:#}\nthe server's log ends:\n{tail}")
         })
+    }
+
+    /// As [`with_server`](Self::with_server), with JetStream on a new store that is then removed.
+    pub(crate) fn with_jetstream<T>(
+        &self,
+        syncing: Syncing,
+        work: impl FnOnce(&mut ServerProcess) -> Result<T>,
+    ) -> Result<T> {
+        let store = tempfile::Builder::new().prefix("gnatwire-bench-").tempdir_in(&self.stores)?;
+        let sync = match syncing {
+            Syncing::Default => "",
+            Syncing::Always => "sync_interval: always",
+            Syncing::EveryTwoMinutes => "sync_interval: \"2m\"",
+        };
+        let config = format!("jetstream {{\nstore_dir: '{}'\n{sync}\n}}\n", store.path().display());
+        let outcome = self.with_server(Some(&config), work);
+        store.close()?;
+        // Otherwise the next run's first sync would pay for freeing this one's blocks.
+        File::open(&self.stores)?.sync_all()?;
+        outcome
     }
 }

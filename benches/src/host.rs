@@ -1,10 +1,14 @@
 //! What the operating system knows about the machine and its processes.
 
-use std::time::Duration;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::statistics::percentile;
 
 /// The CPU time that a process has used: user and system, over all its threads, past and present.
 ///
@@ -27,11 +31,38 @@ pub(crate) fn cpu_time(pid: u32) -> Result<Duration> {
 /// A process's resident memory in bytes. The kernel's socket buffers are not part of it.
 pub(crate) fn resident_memory(pid: u32) -> Result<u64> {
     // This file walks the page tables; the counters behind `status` are approximate.
-    let path = format!("/proc/{pid}/smaps_rollup");
-    let text = fs::read_to_string(&path)
+    memory_field(&format!("/proc/{pid}/smaps_rollup"), "Rss")
+}
+
+/// The most resident memory that a process has had, in bytes.
+pub(crate) fn peak_resident_memory(pid: u32) -> Result<u64> {
+    memory_field(&format!("/proc/{pid}/status"), "VmHWM")
+}
+
+fn memory_field(path: &str, name: &str) -> Result<u64> {
+    let text = fs::read_to_string(path)
         .with_context(|| format!("cannot read {path}: this workload needs Linux"))?;
-    let kibibytes = field(&text, "Rss").and_then(|value| value.strip_suffix(" kB")?.parse().ok());
-    kibibytes.map(|size: u64| size * 1024).with_context(|| format!("{path} has no Rss line"))
+    let kibibytes = field(&text, name).and_then(|value| value.strip_suffix(" kB")?.parse().ok());
+    kibibytes.map(|size: u64| size * 1024).with_context(|| format!("{path} has no {name} line"))
+}
+
+/// The median time to overwrite a 4 KiB block of a file in `dir` and sync its data.
+pub(crate) fn sync_time(dir: &Path) -> Result<Duration> {
+    const BLOCK: usize = 4096;
+    const SAMPLES: usize = 200;
+    let mut file = tempfile::tempfile_in(dir)
+        .with_context(|| format!("cannot make a file in {}", dir.display()))?;
+    file.write_all(&vec![0; BLOCK * SAMPLES])?;
+    file.sync_all()?;
+    file.rewind()?;
+    let mut samples = Vec::new();
+    for _ in 0..SAMPLES {
+        let started = Instant::now();
+        file.write_all(&[1; BLOCK])?;
+        file.sync_data()?;
+        samples.push(started.elapsed());
+    }
+    percentile(&mut samples, 50).context("no sync was timed")
 }
 
 /// Lets this process, and the servers that it starts from now on, each open `count` files.

@@ -7,6 +7,7 @@
 //! *run* starts a fresh server with its default settings, warms it up and measures it. A *pair* is
 //! a run of nats-server followed by a run of gnatwire. The result is the median of the pairs'
 //! ratios. A workload is not told which server it drives, so it cannot favour either.
+//! A *trial* is the exception: one run of gnatwire alone, against absolute limits.
 //!
 //! A run that loses, repeats, reorders or damages a message ends the program with an error. A
 //! missed target does not: the table reports it.
@@ -36,7 +37,7 @@ use clap::Parser;
 use crate::contender::Contender;
 use crate::measure::Readings;
 use crate::report::{Pair, Setting};
-use crate::workloads::{WORKLOADS, Workload};
+use crate::workloads::{TRIALS, WORKLOADS, Workload};
 
 /// Runs workloads on gnatwire and nats-server side by side, and prints the ratios.
 #[derive(Debug, Parser)]
@@ -54,12 +55,15 @@ struct Arguments {
     /// Seconds that a run measures for, after its warm-up
     #[arg(long, value_name = "S", default_value = "1.5", value_parser = parse_seconds)]
     seconds: Duration,
+    /// Where JetStream's stores are made and removed; up to 4 GB [default: beside this program]
+    #[arg(long, value_name = "DIR")]
+    store_dir: Option<PathBuf>,
     /// List the workloads and exit
     #[arg(long)]
     list: bool,
     /// The workloads to run [default: all]
     #[arg(value_name = "WORKLOAD", value_parser = workloads::find)]
-    workloads: Vec<&'static Workload>,
+    workloads: Vec<&'static str>,
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {
@@ -69,26 +73,33 @@ fn parse_seconds(text: &str) -> Result<Duration> {
 }
 
 fn main() -> Result<()> {
-    let Arguments { gnatwire, rival, pairs, seconds, list, mut workloads } = Arguments::parse();
+    let Arguments { gnatwire, rival, pairs, seconds, store_dir, list, workloads: names } =
+        Arguments::parse();
     let mut out = io::stdout().lock();
     if list {
-        for workload in WORKLOADS {
-            writeln!(out, "{:<16}{}", workload.name, workload.title)?;
+        for (name, title) in workloads::list() {
+            writeln!(out, "{name:<16}{title}")?;
         }
         return Ok(());
     }
-    if workloads.is_empty() {
-        workloads.extend(WORKLOADS);
-    }
+    let is_chosen = |name: &str| names.is_empty() || names.contains(&name);
+    let workloads: Vec<&Workload> =
+        WORKLOADS.iter().filter(|workload| is_chosen(workload.name)).collect();
+    // Not the system's temporary folder, which may be in memory.
+    let stores = match store_dir {
+        Some(dir) => std::path::absolute(dir)?,
+        None => std::env::current_exe()?.parent().context("pass --store-dir")?.into(),
+    };
     if cfg!(debug_assertions) {
         eprintln!("warning: a debug build of the load generator is too slow to load a server");
     }
-    let rival = Contender::new(rival.context("--rival is required")?)?;
-    let gnatwire = Contender::new(gnatwire.context("--gnatwire is required")?)?;
+    let rival = Contender::new(rival.context("--rival is required")?, &stores)?;
+    let gnatwire = Contender::new(gnatwire.context("--gnatwire is required")?, &stores)?;
     let setting = Setting {
         rival: rival.version(),
         gnatwire: gnatwire.version(),
         machine: &host::describe(),
+        sync_time: host::sync_time(&stores)?,
         pairs,
         duration: seconds,
     };
@@ -107,6 +118,12 @@ fn main() -> Result<()> {
             Ok(Pair { rival: run("nats-server", &rival)?, gnatwire: run("gnatwire", &gnatwire)? })
         });
         text += &report::rows(workload, &results.collect::<Result<Vec<Pair>>>()?)?;
+    }
+    for trial in TRIALS.iter().filter(|trial| is_chosen(trial.name)) {
+        eprintln!("{}: {}", trial.name, trial.title);
+        let readings = (trial.run)(&gnatwire).with_context(|| format!("{} failed", trial.name))?;
+        eprintln!("  {readings}");
+        text += &report::trial_rows(trial, &readings)?;
     }
     Ok(out.write_all(text.as_bytes())?)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::measure::{Measure, Readings, rounded};
 use crate::statistics::Summary;
-use crate::workloads::Workload;
+use crate::workloads::{Trial, Workload};
 
 /// One run of each server, taken back to back.
 #[derive(Debug)]
@@ -22,17 +22,19 @@ pub(crate) struct Setting<'a> {
     pub(crate) rival: &'a str,
     pub(crate) gnatwire: &'a str,
     pub(crate) machine: &'a str,
+    pub(crate) sync_time: Duration,
     pub(crate) pairs: u16,
     pub(crate) duration: Duration,
 }
 
 /// The setting, and the head of the table.
 pub(crate) fn header(setting: &Setting<'_>) -> String {
-    let Setting { rival, gnatwire, machine, pairs, duration } = setting;
+    let Setting { rival, gnatwire, machine, sync_time, pairs, duration } = setting;
     let caveat = if *pairs < 5 { " (too few to publish)" } else { "" };
     format!(
         "- Servers: `{gnatwire}` against `{rival}`\n\
          - Machine: {machine}\n\
+         - Disk: writing and syncing 4 KiB takes {sync_time:.0?} (median)\n\
          - Pairs: {pairs}{caveat}, each run measured for {duration:?}\n\
          - Cells: median (lowest–highest); ratios are per pair, and above 1 favour gnatwire\n\
          \n\
@@ -50,6 +52,24 @@ pub(crate) fn rows(workload: &Workload, pairs: &[Pair]) -> Result<String> {
     writeln!(text, "| {title} | {cells} | {target}× | {met} |")?;
     for measure in *beside {
         writeln!(text, "| | {} | | |", compare(*measure, pairs)?.0)?;
+    }
+    Ok(text)
+}
+
+/// A trial's rows, one for each limit.
+pub(crate) fn trial_rows(trial: &Trial, readings: &Readings) -> Result<String> {
+    let mut text = String::new();
+    let mut title = trial.title;
+    for &(measure, limit) in trial.limits {
+        let Measure { name, unit } = measure;
+        let value = readings.get(measure).with_context(|| format!("{name} was not measured"))?;
+        let met = if value < limit { "yes" } else { "**no**" };
+        let [value, limit] = [value, limit].map(|quantity| {
+            let (divisor, symbol) = unit.scale(quantity);
+            format!("{} {symbol}", rounded(quantity / divisor))
+        });
+        writeln!(text, "| {title} | {name} | | {value} | | under {limit} | {met} |")?;
+        title = "";
     }
     Ok(text)
 }

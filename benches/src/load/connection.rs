@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags};
 
+use super::delivery::Delivery;
 use super::frame::{MessageId, Template};
 use super::inbox::{Event, Inbox};
 
@@ -121,6 +122,25 @@ impl Connection {
             }
         }
         Ok(())
+    }
+
+    /// As [`exchange`](Self::exchange), for messages of any length. Returns whether any bytes arrived.
+    pub(crate) fn exchange_deliveries(
+        &mut self,
+        mut deliver: impl FnMut(Delivery<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        if self.is_backed_up() {
+            self.write_unsent()?;
+        }
+        let arrived = self.read()?;
+        while let Some(event) = self.inbox.deliveries(&mut deliver)? {
+            match event {
+                Event::Ping => self.send(b"PONG\r\n")?,
+                Event::Info => {}
+                Event::Pong | Event::Message(_) => bail!("nobody asked for {event:?}"),
+            }
+        }
+        Ok(arrived)
     }
 
     /// Blocks until the next event.

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use anyhow::{Result, bail, ensure};
 
+use super::delivery::Delivery;
 use super::frame::{MessageId, Template};
 
 /// The buffer starts small, for the sake of idle connections, and doubles when a read fills it.
@@ -64,6 +65,23 @@ impl Inbox {
             return Ok(Some(Event::Message(template.check(frame)?)));
         }
         self.next_line()
+    }
+
+    /// Hands over each whole message, up to the next control line. Returns that, if it has arrived.
+    #[inline]
+    pub(crate) fn deliveries(
+        &mut self,
+        mut deliver: impl FnMut(Delivery<'_>) -> Result<()>,
+    ) -> Result<Option<Event>> {
+        loop {
+            let bytes = &self.buffer[self.start..self.end];
+            if !bytes.starts_with(b"MSG ") {
+                return self.next_line();
+            }
+            let Some(delivery) = Delivery::cut(bytes)? else { return Ok(None) };
+            self.start += delivery.len();
+            deliver(delivery)?;
+        }
     }
 
     #[cold]

@@ -6,10 +6,12 @@
 //!
 //! - [`frame`]: prebuilt frames, stamped with each message's identity and compared byte for byte.
 //! - [`inbox`]: cuts the received bytes into those frames and the control lines between them.
+//! - [`delivery`]: JetStream's frames, which vary in length and so must be read after all.
 //! - [`ledger`]: checks the count and order of the identities.
 //! - [`connection`]: a client socket.
 
 pub(crate) mod connection;
+pub(crate) mod delivery;
 pub(crate) mod frame;
 pub(crate) mod inbox;
 pub(crate) mod ledger;

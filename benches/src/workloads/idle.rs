@@ -1,4 +1,4 @@
-//! The memory that an idle connection costs.
+//! The memory that an idle connection costs, and that an idle server with JetStream takes.
 //!
 //! Clients connect one after another. Each sends `CONNECT`, subscribes to a subject of its own, and
 //! has a `PING` answered. The figure is the growth of the server's resident memory over
@@ -10,13 +10,15 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use gnatwire_testkit::Client;
 
-use crate::contender::Contender;
+use crate::contender::{Contender, Syncing};
 use crate::host::{allow_open_files, resident_memory};
 use crate::load::connection::Connection;
 use crate::measure::{Measure, Readings, Unit};
 
 pub(super) const MEMORY_EACH: Measure = Measure { name: "memory each", unit: Unit::Bytes };
+pub(super) const MEMORY: Measure = Measure { name: "resident memory", unit: Unit::Bytes };
 
 const CONNECTIONS: u64 = 5_000;
 const WARM_UP_CONNECTIONS: u64 = 16;
@@ -44,5 +46,14 @@ pub(super) fn run(contender: &Contender) -> Result<Readings> {
         // A server that had dropped connections would have looked thrifty.
         connections.iter_mut().try_for_each(Connection::flush).context("after idling")?;
         Ok(Readings(vec![(MEMORY_EACH, (after - before) as f64 / CONNECTIONS as f64)]))
+    })
+}
+
+/// The whole of a server that has no streams, and has answered one JetStream request.
+pub(super) fn jetstream(contender: &Contender) -> Result<Readings> {
+    contender.with_jetstream(Syncing::Default, |server| {
+        Client::connect(server.addr())?.api("INFO", "")?;
+        thread::sleep(SETTLE);
+        Ok(Readings(vec![(MEMORY, resident_memory(server.pid())? as f64)]))
     })
 }

@@ -3,14 +3,18 @@
 mod churn;
 mod flood;
 mod idle;
+mod publish;
+mod pull;
 mod request;
+mod scale;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use self::flood::{CPU_PER_DELIVERY, DELIVERY_RATE, Flood};
-use crate::contender::Contender;
+use self::publish::{CPU_PER_ACK, Publish, TIME_PER_ACK};
+use crate::contender::{Contender, Syncing};
 use crate::load::ledger::Audience;
 use crate::measure::{Measure, Readings};
 
@@ -32,6 +36,17 @@ pub(crate) struct Workload {
     pub(crate) run: fn(&Contender, Duration) -> Result<Readings>,
 }
 
+/// Something that gnatwire alone runs, once, and the absolute limits that it should stay under.
+#[derive(Debug)]
+pub(crate) struct Trial {
+    pub(crate) name: &'static str,
+    pub(crate) title: &'static str,
+    pub(crate) limits: &'static [(Measure, f64)],
+    pub(crate) run: fn(&Contender) -> Result<Readings>,
+}
+
+const PIPELINED: Publish = Publish { connections: 4, in_flight: 1000, syncing: Syncing::Default };
+const SERIAL: Publish = Publish { connections: 1, in_flight: 1, syncing: Syncing::Always };
 const ONE_TO_ONE: Flood =
     Flood { publishers: 1, audience: Audience::All(1), subjects: 1, payload: 128, churn: false };
 
@@ -103,12 +118,83 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         beside: &[DELIVERY_RATE],
         run: |server, time| Flood { subjects: 100, churn: true, ..ONE_TO_ONE }.run(server, time),
     },
+    Workload {
+        name: "js-pipelined",
+        title: "File stream, 4 connections × 1,000 in flight, 128 B, against default",
+        measure: TIME_PER_ACK,
+        target: 4.0,
+        beside: &[CPU_PER_ACK],
+        run: |server, time| PIPELINED.run(server, time),
+    },
+    Workload {
+        name: "js-always",
+        title: "File stream, 4 connections × 1,000 in flight, 128 B, against always",
+        measure: TIME_PER_ACK,
+        target: 80.0,
+        beside: &[CPU_PER_ACK],
+        run: |server, time| Publish { syncing: Syncing::Always, ..PIPELINED }.run(server, time),
+    },
+    Workload {
+        name: "js-concurrent",
+        title: "File stream, 64 connections × 1 in flight, 128 B, against always",
+        measure: TIME_PER_ACK,
+        target: 8.0,
+        beside: &[CPU_PER_ACK],
+        run: |server, time| Publish { connections: 64, ..SERIAL }.run(server, time),
+    },
+    Workload {
+        name: "js-serial",
+        title: "File stream, 1 connection × 1 in flight, 128 B, against always",
+        measure: TIME_PER_ACK,
+        target: 1.0,
+        beside: &[CPU_PER_ACK],
+        run: |server, time| SERIAL.run(server, time),
+    },
+    Workload {
+        name: "js-serial-2m",
+        title: "File stream, 1 connection × 1 in flight, 128 B, both with `sync_interval: 2m`",
+        measure: TIME_PER_ACK,
+        target: 1.0,
+        beside: &[CPU_PER_ACK],
+        run: |server, time| {
+            Publish { syncing: Syncing::EveryTwoMinutes, ..SERIAL }.run(server, time)
+        },
+    },
+    Workload {
+        name: "js-pull",
+        title: "Pull in batches of 500, ack each, 128 B",
+        measure: pull::TIME_PER_MESSAGE,
+        target: 5.0,
+        beside: &[pull::CPU_PER_MESSAGE],
+        run: pull::run,
+    },
+    Workload {
+        name: "js-idle",
+        title: "Idle server with JetStream",
+        measure: idle::MEMORY,
+        target: 1.5,
+        beside: &[],
+        run: |server, _| idle::jetstream(server),
+    },
 ];
 
-/// The workload of that name.
-pub(crate) fn find(name: &str) -> Result<&'static Workload> {
-    WORKLOADS.iter().find(|workload| workload.name == name).with_context(|| {
-        let names: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
-        format!("the workloads are {}", names.join(", "))
-    })
+/// Every trial. They follow the workloads in the report.
+pub(crate) const TRIALS: &[Trial] = &[Trial {
+    name: "js-scale",
+    title: "20 million messages of 128 B written, replayed and reopened",
+    limits: &[(scale::PEAK_MEMORY, 200e6), (scale::REOPENING, 1e9)],
+    run: scale::run,
+}];
+
+/// The names and titles of the workloads, then of the trials.
+pub(crate) fn list() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let workloads = WORKLOADS.iter().map(|workload| (workload.name, workload.title));
+    workloads.chain(TRIALS.iter().map(|trial| (trial.name, trial.title)))
+}
+
+/// Checks that a workload or a trial has that name.
+pub(crate) fn find(name: &str) -> Result<&'static str> {
+    let names: Vec<&str> = list().map(|(name, _)| name).collect();
+    let found = names.iter().copied().find(|known| *known == name);
+    found.with_context(|| format!("the workloads are {}", names.join(", ")))
 }
