@@ -79,16 +79,28 @@ pub enum SubscriptionError {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RequestError {
-    /// The request was not sent.
+    /// The request was refused.
     #[error(transparent)]
-    Publish(#[from] PublishError),
+    Publish(PublishError),
     /// Nobody subscribes to its subject.
     #[error("no responders")]
     NoResponders,
     /// Somebody has it, but did not answer in time.
     #[error("the request timed out")]
     TimedOut,
-    /// The server shut down before an answer came.
+    /// Answers came faster than they were read, until the pending limit was reached.
+    #[error("slow consumer: the answers reached their pending limit")]
+    SlowConsumer,
+    /// The server shut down, before or after the request was sent.
     #[error("the server has shut down")]
     Closed,
+}
+
+impl From<PublishError> for RequestError {
+    fn from(error: PublishError) -> Self {
+        match error {
+            PublishError::Closed => Self::Closed,
+            error => Self::Publish(error),
+        }
+    }
 }

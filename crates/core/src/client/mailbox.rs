@@ -73,20 +73,18 @@ impl Mailbox {
 
     pub(super) fn put(&self, messages: impl Iterator<Item = Message>) -> Handover {
         let mut state = self.state.lock();
+        // A batch is taken whole or not at all. Its reader has had no chance at any of it, and its
+        // publisher has yet to be asked to pause, so cutting it short would punish a prompt reader.
+        let is_full = state.bytes >= state.max_bytes || state.queue.len() >= state.max_messages;
+        if is_full && !state.queue.is_empty() && !state.ended {
+            state.overflowed = true;
+            self.counters.overflowed();
+            state.end();
+        }
         let (mut count, mut size) = (0, 0);
         for message in messages.take(if state.ended { 0 } else { usize::MAX }) {
-            let bytes = state.bytes + message.footprint();
-            // One message always fits, whatever the limits.
-            if !state.queue.is_empty()
-                && (bytes > state.max_bytes || state.queue.len() >= state.max_messages)
-            {
-                state.overflowed = true;
-                self.counters.overflowed();
-                state.end();
-                break;
-            }
             (count, size) = (count + 1, size + message.size() as u64);
-            state.bytes = bytes;
+            state.bytes += message.footprint();
             state.queue.push_back(message);
         }
         self.counters.delivered(count, size);

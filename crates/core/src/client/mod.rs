@@ -72,8 +72,7 @@ impl Client {
 
     /// Sends a message to every subscriber of `subject`, and to one member of each queue group.
     ///
-    /// It waits only while a subscriber is falling behind, for 10 ms at most, and by then the
-    /// message has been routed.
+    /// It waits only while a receiver is falling behind, and by then the message has been routed.
     pub async fn publish(
         &self,
         subject: impl ToSubject,

@@ -13,7 +13,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::inbox::{Inbox, Ticket};
 use super::mailbox::Mailbox;
-use super::{Client, PublishError, RequestError, SubscriptionError};
+use super::{Client, PublishError, RequestError};
 use crate::Message;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -115,9 +115,7 @@ impl Client {
             {
                 Err(RequestError::NoResponders)
             }
-            Some(Ok(reply)) => Ok(reply),
-            _ if self.0.shared.account.is_closed() => Err(RequestError::Closed),
-            _ => Err(RequestError::TimedOut),
+            outcome => outcome.unwrap_or(Err(RequestError::TimedOut)),
         }
     }
 
@@ -159,8 +157,8 @@ impl Client {
     }
 }
 
-/// The answers to one request, as a [`Stream`]. It ends as the [`Request`] says, or when the server
-/// shuts down. Unread answers are limited as those of a [`Subscription`](super::Subscription) are.
+/// The answers to one request, as a [`Stream`]. It ends as the [`Request`] says. If the server shuts
+/// down first, or more than `max_pending` bytes go unread, its last item is an error.
 #[must_use = "dropping this discards the answers"]
 pub struct Replies {
     mailbox: Arc<Mailbox>,
@@ -175,13 +173,13 @@ pub struct Replies {
 
 impl Replies {
     /// The next answer, or `None` at the end. It is the same as `StreamExt::next`, and cancel safe.
-    pub async fn next(&mut self) -> Option<Result<Message, SubscriptionError>> {
+    pub async fn next(&mut self) -> Option<Result<Message, RequestError>> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
     }
 }
 
 impl Stream for Replies {
-    type Item = Result<Message, SubscriptionError>;
+    type Item = Result<Message, RequestError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = &mut *self;
@@ -190,24 +188,25 @@ impl Stream for Replies {
         if this.ticket.is_some() && waited && this.timer.as_mut().poll(cx).is_ready() {
             this.ticket = None;
         }
-        let next = match this.until.replies {
-            0 => None,
-            _ => ready!(this.mailbox.poll_next(cx)),
-        };
-        match &next {
+        if this.until.replies == 0 {
+            return Poll::Ready(None);
+        }
+        let error = match ready!(this.mailbox.poll_next(cx)) {
             Some(Ok(reply)) if !(this.until.empty_reply && reply.payload.is_empty()) => {
                 this.until.replies -= 1;
                 if let Some(idle) = this.until.idle {
                     let due = Instant::now().checked_add(idle).unwrap_or(this.deadline);
                     this.timer.as_mut().reset(due.min(this.deadline));
                 }
-                Poll::Ready(next)
+                return Poll::Ready(Some(Ok(reply)));
             }
-            _ => {
-                (this.until.replies, this.ticket) = (0, None);
-                Poll::Ready(next.filter(Result::is_err))
-            }
-        }
+            Some(Ok(_)) => None,
+            Some(Err(_)) => Some(RequestError::SlowConsumer),
+            // Only giving up the ticket, or the server's end, closes the mailbox.
+            None => this.ticket.is_some().then_some(RequestError::Closed),
+        };
+        (this.until.replies, this.ticket) = (0, None);
+        Poll::Ready(error.map(Err))
     }
 }
 

@@ -92,7 +92,8 @@ impl Subscription {
         self.tap.mailbox.len()
     }
 
-    /// Limits how many messages may wait. Without this, only their bytes are limited.
+    /// Limits how many messages may wait. Without this, only their bytes are limited. Either
+    /// limit can be passed by what one read from a publisher's socket brings.
     pub fn set_max_pending_messages(&mut self, messages: usize) {
         self.tap.mailbox.set_limits(Some(messages), None);
     }
@@ -106,6 +107,9 @@ impl Subscription {
     /// Ends the stream once it has yielded `count` messages in all.
     pub async fn unsubscribe_after(&mut self, count: u64) {
         self.limit = self.limit.min(count);
+        if self.yielded >= self.limit {
+            self.unread = None;
+        }
         with_sid(|sid| self.tap.attachment.edit().unsubscribe(sid, self.limit));
     }
 
@@ -124,9 +128,9 @@ impl Stream for Subscription {
             true => ready!(self.tap.mailbox.poll_next(cx)),
             false => None,
         };
-        match next {
-            Some(Ok(_)) => self.yielded += 1,
-            _ => self.unread = None,
+        self.yielded += u64::from(next.is_some());
+        if !matches!(next, Some(Ok(_))) || self.yielded >= self.limit {
+            self.unread = None;
         }
         Poll::Ready(next)
     }

@@ -77,6 +77,9 @@ impl<R: AsyncRead + Unpin> Driver<R> {
                     None => tokio::task::yield_now().await,
                 }
             };
+            if reason == CloseReason::WriteError {
+                let _ = Box::pin(timeout(FAREWELL, self.finish_reading())).await;
+            }
             self.retire(reason);
             if !reason.abandons_output() {
                 if let Some(text) = reason.error_text() {
@@ -140,16 +143,15 @@ impl<R: AsyncRead + Unpin> Driver<R> {
             inbound.poll_turn(cx, reader, &mut buffer, most, |in_| session.receive(in_, now));
         session.shared.read_buffers.get_or_default().set(Some(buffer));
 
-        let outlet = &session.peer.outlet;
         match ready!(read) {
-            Ok(0) => outlet.request_close(CloseReason::ClientClosed),
+            Ok(0) => session.end_input(CloseReason::ClientClosed),
             Ok(_) => {}
-            Err(_) => outlet.request_close(CloseReason::ReadError),
+            Err(_) => session.end_input(CloseReason::ReadError),
         }
         let stall = session.stall.take();
         self.throttled = stall.is_some();
         if let Some(stall) = stall {
-            outlet.counters.stalled();
+            session.peer.outlet.counters.stalled();
             self.pause = Some(Box::pin(stall.wait()));
         }
         Poll::Ready(())
@@ -165,6 +167,21 @@ impl<R: AsyncRead + Unpin> Driver<R> {
             outlet.request_close(CloseReason::SlowConsumerDeadline);
         }
         (flush == Flush::Progress, due)
+    }
+
+    /// A client that publishes and leaves without reading makes our next write fail. What it sent
+    /// before that is still routed.
+    async fn finish_reading(&mut self) {
+        while !self.session.input_ended {
+            let turn = poll_fn(|cx| match self.poll_read(cx, Instant::now()) {
+                Poll::Pending if self.pause.is_some() => Poll::Pending,
+                turn => Poll::Ready(turn),
+            });
+            if tokio::task::unconstrained(turn).await.is_pending() {
+                return;
+            }
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Writes what is queued, ends our half of the stream, and reads off what the peer still sends.

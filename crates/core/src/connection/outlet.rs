@@ -7,7 +7,7 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ use super::peer::Label;
 use super::send_queue::{self, SendQueue};
 use super::trace::FirstLine;
 use crate::Options;
-use crate::routing::{Delivery, Fill, Handover, Pressure, Receiver, Stage};
+use crate::routing::{Delivery, FULL_WEIGHT, Fill, Handover, Pressure, Receiver, Stage};
 use crate::stats::Counters;
 
 /// The most buffers in one vectored write.
@@ -35,6 +35,9 @@ pub(crate) struct Outlet {
     pub(crate) counters: Counters,
     /// Whether the client understands headers.
     pub(super) headers: AtomicBool,
+    /// A stage beyond this cannot fit the queue, so it stops growing. Without that, one message for
+    /// a million subscriptions would be copied a million times before the limit was looked at.
+    largest_stage: AtomicUsize,
     state: Mutex<State>,
     /// Locked only by whoever has the right to write, and to be taken away at the end.
     writer: Mutex<Option<Writer>>,
@@ -83,6 +86,7 @@ impl Outlet {
             label,
             counters: Counters::default(),
             headers: AtomicBool::new(false),
+            largest_stage: AtomicUsize::new(0),
             state: Mutex::default(),
             writer: Mutex::new(Some(writer)),
             task: OnceLock::new(),
@@ -92,6 +96,7 @@ impl Outlet {
     }
 
     pub(super) fn configure(&self, options: &Options) {
+        self.largest_stage.store(options.max_pending.saturating_add(2 * FULL_WEIGHT), Relaxed);
         let mut state = self.state.lock();
         (state.max_pending, state.max_stall) = (options.max_pending, options.max_stall);
     }
@@ -127,6 +132,9 @@ impl Outlet {
         let mut bytes = Vec::new();
         self.encode(frame, &mut bytes);
         let mut state = self.state.lock();
+        if state.closing.is_some_and(CloseReason::abandons_output) {
+            return;
+        }
         state.queue.push(&bytes);
         if state.fill() == Fill::Over {
             state.close(CloseReason::SlowConsumerPending);
@@ -242,6 +250,9 @@ impl Receiver for Outlet {
 
     #[inline]
     fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
+        if stage.encoded_len() > self.largest_stage.load(Relaxed) {
+            return;
+        }
         let (mut message, start) = (delivery.envelope.shown(), stage.bytes().len());
         let stripped;
         if !message.headers.is_empty() && !self.headers.load(Relaxed) {
@@ -257,6 +268,9 @@ impl Receiver for Outlet {
     }
 
     fn accept(&self, stage: &mut Stage, may_write: bool) -> Handover {
+        if stage.encoded_len() > self.largest_stage.load(Relaxed) {
+            self.request_close(CloseReason::SlowConsumerPending);
+        }
         let now = (stage.deliveries > 0).then(Instant::now);
         let mut state = self.state.lock();
         // The task of a closing connection ends its subscriptions itself.

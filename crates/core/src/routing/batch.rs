@@ -6,15 +6,15 @@ use parking_lot::RwLockReadGuard;
 
 use super::choice::Choice;
 use super::plan::Plan;
-use super::slots::Slots;
+use super::slots::{Slot, Slots};
 use super::table::{ReceiverKey, SubscriptionKey, Table};
 use super::{Account, Delivery, Envelope, Handover, Kind, Receiver, Stage, Stall};
 
-/// A batch is full once its deliveries weigh this much. That bounds both its memory and the time for
-/// which it holds the index and its thread.
-const FULL_WEIGHT: usize = 1 << 20;
-/// What a delivery weighs besides its subjects, headers and payload.
-const DELIVERY_WEIGHT: usize = 32;
+/// A batch is full once it weighs this much. That bounds both its memory and the time for which it
+/// holds the index and its thread.
+pub(crate) const FULL_WEIGHT: usize = 1 << 20;
+/// What it weighs to look at a subscription, and what a delivery weighs besides its own bytes.
+pub(super) const VISIT_WEIGHT: usize = 32;
 
 /// Where the messages of a batch come from.
 #[derive(Debug, Clone, Copy)]
@@ -85,10 +85,12 @@ impl<'a> Batch<'a> {
         self.weight += plan.prepare(table, slots, &envelope.route(), &self.origin);
         let mut staged = plan.stage(table, slots, envelope);
         if plan.has_choices() {
-            staged += workspace.choose(table, envelope, &self.origin);
+            let (chosen, visits) = workspace.choose(table, envelope, &self.origin);
+            staged += chosen;
+            self.weight += visits * VISIT_WEIGHT;
         }
         let subjects = shown.subject.len() + shown.reply.map_or(0, |reply| reply.len());
-        self.weight += staged * (DELIVERY_WEIGHT + subjects + shown.size());
+        self.weight += staged * (VISIT_WEIGHT + subjects + shown.size());
         staged > 0
     }
 
@@ -99,6 +101,7 @@ impl<'a> Batch<'a> {
             return;
         };
         let matching = table.index.matches(envelope.route().as_bytes()).flat_map(|s| &s.plain);
+        let matching = matching.inspect(|_| self.weight += VISIT_WEIGHT);
         let mut matching = matching.map(|&key| &table.subscriptions[key]);
         if let Some(own) = matching.find(|own| own.receiver == sender && !own.is_used_up()) {
             let delivery = Delivery { envelope, sid: own.sid.as_token(), queues: &[] };
@@ -124,9 +127,11 @@ impl<'a> Batch<'a> {
         let (table, mut workspace) = self.held.take()?;
         let mut stall = None;
         let mut closed = Vec::new();
-        let mut note = |handover, key, receiver: &Arc<dyn Receiver>| match handover {
-            Handover::Behind(behind) => stall = Some(behind.or_longer(stall.take())),
-            Handover::Closed => closed.push((key, Arc::clone(receiver))),
+        let mut note = |handover, slot: &Slot, receiver: &Arc<dyn Receiver>| match handover {
+            Handover::Behind(behind) => {
+                stall = Some(behind.or_longer(slot.stage.delivered_bytes, stall.take()));
+            }
+            Handover::Closed => closed.push((slot.key, Arc::clone(receiver))),
             Handover::Done | Handover::Reserved => {}
         };
 
@@ -136,7 +141,7 @@ impl<'a> Batch<'a> {
             let receiver = &table.receivers[slot.key].receiver;
             match receiver.accept(&mut slot.stage, self.origin.may_write) {
                 Handover::Reserved => slot.reserved = Some(Arc::clone(receiver)),
-                handover => note(handover, slot.key, receiver),
+                handover => note(handover, slot, receiver),
             }
         }
         drop(table);
@@ -149,7 +154,7 @@ impl<'a> Batch<'a> {
         }
         for slot in workspace.slots.open() {
             if let Some(receiver) = slot.reserved.take() {
-                note(receiver.complete(&mut slot.stage), slot.key, &receiver);
+                note(receiver.complete(&mut slot.stage), slot, &receiver);
             }
         }
         for (key, receiver) in closed {
@@ -193,7 +198,12 @@ impl Default for Workspace {
 impl Workspace {
     /// Stages a message for the part of the plan that is decided anew each time.
     #[inline(never)]
-    fn choose(&mut self, table: &Table, envelope: &Envelope<'_>, origin: &Origin) -> usize {
+    fn choose(
+        &mut self,
+        table: &Table,
+        envelope: &Envelope<'_>,
+        origin: &Origin,
+    ) -> (usize, usize) {
         let Self { plan, slots, used_up, rng } = self;
         Choice::new(table, envelope, slots, used_up).make(plan, origin, rng)
     }

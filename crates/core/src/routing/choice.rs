@@ -1,6 +1,7 @@
 //! The deliveries that are decided message by message: to a member of each queue group, to
 //! subscriptions with a limit, and to links.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
@@ -32,14 +33,16 @@ impl<'a> Choice<'a> {
         Self { table, envelope, slots, used_up, links: Vec::new(), staged: 0 }
     }
 
-    /// Stages the message, and returns for how many receivers.
-    pub(super) fn make(mut self, plan: &Plan, origin: &Origin, rng: &mut Rng) -> usize {
+    /// Stages the message, and returns for how many receivers, and how many subscriptions it looked at.
+    pub(super) fn make(mut self, plan: &Plan, origin: &Origin, rng: &mut Rng) -> (usize, usize) {
         let (table, envelope) = (self.table, self.envelope);
         for &key in &plan.conditional {
             self.offer(key, None);
         }
         let name = |group: &GroupKey| &*table.groups[*group].name;
+        let visits = Cell::new(plan.conditional.len() + plan.groups.len());
         let eligible = |key| {
+            visits.set(visits.get() + 1);
             !table.subscriptions[key].is_used_up() && origin.reaches(table, key, &envelope.route())
         };
         for groups in plan.groups.chunk_by(|a, b| name(a) == name(b)) {
@@ -54,7 +57,7 @@ impl<'a> Choice<'a> {
         if !self.links.is_empty() {
             self.stage_links();
         }
-        self.staged
+        (self.staged, visits.get())
     }
 
     /// Delivers to one subscription, unless it has reached its limit.

@@ -23,6 +23,7 @@ mod stage;
 mod table;
 
 pub use account::{Account, Attachment, Edit};
+pub(crate) use batch::FULL_WEIGHT;
 pub use batch::{Batch, Origin};
 pub use envelope::Envelope;
 pub use interest::{Follower, Following, Interest};

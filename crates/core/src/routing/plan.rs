@@ -6,12 +6,15 @@
 
 use bytes::Bytes;
 
+use super::batch::VISIT_WEIGHT;
 use super::slots::Slots;
 use super::table::{GroupKey, ReceiverKey, Subscribers, SubscriptionKey, Table};
 use super::{Delivery, Envelope, Origin, Stage};
 
 /// The most sids for which one plan encodes a shared copy. Further ones are encoded per receiver.
 const MOST_CROWDS: usize = 8;
+/// What it weighs to find that a filter matches.
+const FILTER_WEIGHT: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -54,7 +57,7 @@ struct Crowd {
 }
 
 impl Plan {
-    /// Makes this the plan for `subject`. Returns the bytes that ending the last one staged.
+    /// Makes this the plan for `subject`. Returns the weight of that work.
     #[inline(always)]
     pub(super) fn prepare(
         &mut self,
@@ -77,10 +80,10 @@ impl Plan {
         let holds = !self.screened
             && self.filters.iter().all(|&filter| matching.next().map(address) == Some(filter))
             && matching.next().is_none();
-        let staged = if holds { 0 } else { self.remake(table, slots, subject, origin) };
+        let remade = if holds { 0 } else { self.remake(table, slots, subject, origin) };
         self.subject.clear();
         self.subject.extend_from_slice(subject);
-        staged
+        remade + self.filters.len() * FILTER_WEIGHT
     }
 
     #[inline(never)]
@@ -91,8 +94,9 @@ impl Plan {
         subject: &[u8],
         origin: &Origin,
     ) -> usize {
-        let staged = self.end(table, slots);
+        let mut weight = self.end(table, slots);
         for subscribers in table.index.matches(subject) {
+            weight += (subscribers.plain.len() + subscribers.groups.len()) * VISIT_WEIGHT;
             self.filters.push(address(subscribers));
             self.groups.extend(subscribers.groups.values());
             for &key in &subscribers.plain {
@@ -117,7 +121,7 @@ impl Plan {
         if self.targets.len() > 1 && !self.has_choices() {
             self.gather_crowds(table, slots, origin);
         }
-        staged
+        weight
     }
 
     /// A crowd's bytes reach its members late, so only a receiver that gets nothing else while the

@@ -1,35 +1,36 @@
 //! Back-pressure from a receiver that is falling behind.
 //!
 //! An episode starts when a receiver's queue is three quarters full and ends when it is half empty.
-//! During it, publishers pause briefly after each batch, so a subscriber that is merely slower than
-//! its publisher loses nothing. An episode that outlasts `max_stall` holds nobody up any more: the
-//! queue runs to its limit, and the receiver is dropped.
+//! During it, publishers pause after each batch, and so trickle at a few megabytes a second at most.
+//! An episode that outlasts `max_stall` holds nobody up any more: the queue runs to its limit, and the
+//! receiver is dropped. So a subscriber can hold its publishers to its own pace only if it clears a
+//! quarter of its queue in that time.
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-/// The longest single pause. Publishers trickle on between pauses, so their other subscribers and
-/// their own pings are delayed by no more than this.
+/// The pause for each `BYTES_PER_PAUSE` that a batch gave the receiver. Publishers go on between
+/// pauses, so their other subscribers and their own pings are only delayed.
 const PAUSE: Duration = Duration::from_millis(10);
+const BYTES_PER_PAUSE: u64 = 64 << 10;
+const MOST_PAUSES: u64 = 25;
 
 /// A request that a publisher pause, for a receiver that is falling behind.
 #[derive(Debug)]
 pub struct Stall {
     relieved: CancellationToken,
-    insistent: bool,
+    /// The longest wait, unless the receiver insists.
+    pause: Option<Duration>,
 }
 
 impl Stall {
-    /// Waits until the receiver has caught up or is gone; for a subscriber, 10 ms at most.
+    /// Waits until the receiver has caught up or is gone. For a subscriber, that is 10 ms at most for
+    /// each 64 KiB that it was just given, and never over a quarter of a second.
     pub async fn wait(self) {
-        if self.insistent {
-            self.relieved.cancelled().await;
-        } else {
-            // Running out of time is as good an end as relief.
-            let _ = tokio::time::timeout(PAUSE, self.relieved.cancelled()).await;
-        }
+        // Running out of time is as good an end as relief.
+        let _ = timeout(self.pause.unwrap_or(Duration::MAX), self.relieved.cancelled()).await;
     }
 
     /// Whether the receiver has caught up or is gone, for a publisher that cannot wait.
@@ -37,9 +38,12 @@ impl Stall {
         self.relieved.is_cancelled()
     }
 
-    /// The one of two stalls that holds a publisher longer.
-    pub(super) fn or_longer(self, other: Option<Self>) -> Self {
-        other.filter(|other| other.insistent).unwrap_or(self)
+    /// Fits the pause to a batch of `bytes`, and returns this or `other`, whichever holds longer.
+    pub(super) fn or_longer(mut self, bytes: u64, other: Option<Self>) -> Self {
+        let pauses = bytes.div_ceil(BYTES_PER_PAUSE).clamp(1, MOST_PAUSES);
+        self.pause = self.pause.map(|pause| pause * pauses as u32);
+        let length = |stall: &Self| stall.pause.unwrap_or(Duration::MAX);
+        other.filter(|other| length(other) > length(&self)).unwrap_or(self)
     }
 }
 
@@ -87,14 +91,14 @@ impl Pressure {
     #[inline]
     pub fn grew(&mut self, fill: Fill, max_stall: Duration) -> Option<Stall> {
         let episode = self.episode(fill).filter(|episode| episode.started.elapsed() < max_stall)?;
-        Some(Stall { relieved: episode.relieved.clone(), insistent: false })
+        Some(Stall { relieved: episode.relieved.clone(), pause: Some(PAUSE) })
     }
 
     /// As [`grew`](Self::grew), for a receiver that must never be dropped, such as a stream. Its
     /// stall holds a publisher until the episode ends, however long that takes.
     #[inline]
     pub fn insist(&mut self, fill: Fill) -> Option<Stall> {
-        Some(Stall { relieved: self.episode(fill)?.relieved.clone(), insistent: true })
+        Some(Stall { relieved: self.episode(fill)?.relieved.clone(), pause: None })
     }
 
     /// Notes that the queue shrank.

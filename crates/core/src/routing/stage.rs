@@ -93,6 +93,7 @@ impl Stage {
         self.shared.push((self.bytes.len(), bytes));
     }
 
+    #[inline]
     pub(crate) fn encoded_len(&self) -> usize {
         self.bytes.len() + self.shared_len
     }

@@ -73,6 +73,17 @@ async fn a_drained_client_reads_what_it_has_and_can_still_answer() {
     assert!(client.drained().now_or_never().is_some());
 }
 
+#[tokio::test]
+async fn a_subscription_that_has_had_its_limit_counts_as_read() {
+    let client = broker(|_| {}).client();
+    let mut subscription = client.subscribe("a").await.unwrap();
+    subscription.unsubscribe_after(1).await;
+    client.publish("a", "").await.unwrap();
+    subscription.next().await.unwrap().unwrap();
+    client.drain().await;
+    assert!(client.drained().now_or_never().is_some());
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn members_that_come_and_drain_lose_no_job() {
     let client = broker(|_| {}).client();

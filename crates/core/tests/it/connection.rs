@@ -103,6 +103,18 @@ async fn only_the_last_closed_connections_are_remembered() {
     assert_eq!(broker.stats().traffic.in_msgs, 3);
 }
 
+#[tokio::test(start_paused = true)]
+async fn all_that_a_client_sent_is_routed_though_it_leaves_without_reading() {
+    let broker = broker(|_| {});
+    let mut subscription = broker.client().subscribe("a").await.unwrap();
+    let mut wire = Wire::connect(&broker, 1 << 16, "").await;
+    wire.send("PUB a 0\r\n\r\nPING\r\n".repeat(1000)).await;
+    drop(wire);
+    for _ in 0..1000 {
+        subscription.next().await.unwrap().unwrap();
+    }
+}
+
 /// Clients drain by unsubscribing and waiting for a pong; a message after it would be lost.
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn nothing_arrives_after_the_pong_that_follows_an_unsubscribe() {

@@ -56,6 +56,7 @@ async fn a_request_fails_at_once_without_responders_and_else_in_its_own_time() {
         broker.shutdown().await;
     };
     assert_eq!(tokio::join!(patient, stop).0, Err(RequestError::Closed));
+    assert_eq!(client.request("ask", "").await, Err(RequestError::Closed));
 }
 
 #[tokio::test(start_paused = true)]
@@ -88,4 +89,14 @@ async fn answers_that_came_in_time_can_be_read_late() {
     let replies = client.request_many("ask", Request::new("")).await.unwrap();
     sleep(Duration::from_secs(60)).await;
     assert_eq!(replies.count().await, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gathering_that_shutdown_cuts_short_ends_with_an_error() {
+    let broker = broker(|_| {});
+    responder(&broker.client(), &[(1, "a")]).await;
+    let mut replies = broker.client().request_many("ask", Request::new("")).await.unwrap();
+    assert!(replies.next().await.unwrap().is_ok());
+    broker.shutdown().await;
+    assert_eq!(replies.collect::<Vec<_>>().await, [Err(RequestError::Closed)]);
 }

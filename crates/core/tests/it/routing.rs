@@ -165,6 +165,20 @@ fn a_follower_hears_of_what_exists_and_of_each_change_until_it_stops() {
     assert_eq!(*follower.seen.lock(), ["+old 0 Leaf", "+once 5 Leaf", "-once", "-old"]);
 }
 
+#[test]
+fn looking_at_subscriptions_fills_a_batch_even_if_none_is_served() {
+    for queue in [None, Some(("q", 1))] {
+        let account = Account::new("A");
+        let member = Member::new(&account, Kind::Client, None);
+        (0..5000).for_each(|sid| assert!(member.subscribe(&sid.to_string(), "a", queue)));
+        let mut batch = account.batch(member.1.origin(false));
+        for subject in ["a", "b"].repeat(10) {
+            assert!(!batch.publish(&envelope(subject)));
+        }
+        assert!(batch.is_full());
+    }
+}
+
 #[derive(Debug, Clone)]
 enum Step {
     Subscribe(usize, &'static str, &'static str),

@@ -118,3 +118,45 @@ async fn empty_messages_count_toward_a_subscriptions_memory() {
     }
     assert!((50..150).contains(&slow.pending()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn large_messages_are_slowed_as_much_as_small_ones() {
+    let client = broker(|_| {}).client();
+    let mut subscription = client.subscribe("a").await.unwrap();
+    let payload = gnatwire_core::Bytes::from(vec![0; 1 << 20]);
+    let publishing = async {
+        for _ in 0..300 {
+            client.publish("a", payload.clone()).await.unwrap();
+        }
+    };
+    let reading = async {
+        for _ in 0..300 {
+            subscription.next().await.unwrap().unwrap();
+            sleep(Duration::from_millis(40)).await;
+        }
+    };
+    tokio::join!(publishing, reading);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_burst_does_not_end_a_prompt_reader() {
+    let broker = broker(|_| {});
+    let mut subscription = broker.client().subscribe("a").await.unwrap();
+    subscription.set_max_pending_messages(100);
+    let mut publisher = Wire::connect(&broker, 1 << 16, "").await;
+    publisher.send(publish("a", b"hi").repeat(2000)).await;
+    for _ in 0..2000 {
+        subscription.next().await.unwrap().unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_message_for_very_many_subscriptions_is_not_copied_past_the_limit() {
+    let broker = broker(|options| options.max_pending = 1 << 20);
+    let subscriptions: String = (0..2000).map(|sid| format!("SUB a {sid}\r\n")).collect();
+    let mut greedy = Wire::connect(&broker, 1 << 16, &subscriptions).await;
+    broker.client().publish("a", vec![0; 16_000]).await.unwrap();
+    assert_eq!(greedy.line().await, "");
+    assert_eq!(reasons(&broker), [CloseReason::SlowConsumerPending]);
+    assert_eq!(broker.closed_connections()[0].pending_bytes, 0);
+}

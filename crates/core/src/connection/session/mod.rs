@@ -11,6 +11,7 @@ mod subscribe;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use gnatwire_proto::{ClientFrame, Decoded, Limits, Line, ServerFrame};
 use tokio::time::Instant;
@@ -25,6 +26,8 @@ use crate::routing::Stall;
 
 /// The most runs in one turn. Each may have written to many sockets.
 const MOST_RUNS: usize = 64;
+/// A connection's refusals that come closer together are debug lines, so it cannot flood the log.
+const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
     pub(super) shared: Arc<Shared>,
@@ -37,6 +40,9 @@ pub(super) struct Session {
     pub(super) keepalive: Keepalive,
     /// Set when a receiver of our messages is falling behind.
     pub(super) stall: Option<Stall>,
+    /// The stream has ended, or has had a frame after which nothing can be trusted.
+    pub(super) input_ended: bool,
+    last_logged_refusal: Option<Instant>,
 }
 
 /// The frames of one turn.
@@ -78,8 +84,18 @@ impl Session {
         let options = shared.options.load_full();
         peer.outlet.configure(&options);
         let (terms, keepalive) = (Terms::default(), Keepalive::new(now));
-        let mut session =
-            Self { shared, peer, options, generation, arrival, terms, keepalive, stall: None };
+        let mut session = Self {
+            shared,
+            peer,
+            options,
+            generation,
+            arrival,
+            terms,
+            keepalive,
+            stall: None,
+            input_ended: false,
+            last_logged_refusal: None,
+        };
         session.send_info(false);
         session
     }
@@ -113,7 +129,7 @@ impl Session {
         match self.take_runs(&mut frames, now) {
             Ok(rest) => Parsed { len: input.bytes.len() - frames.unread.len(), rest },
             Err(reason) => {
-                self.peer.outlet.request_close(reason);
+                self.end_input(reason);
                 Parsed { len: input.bytes.len(), rest: Rest::Unsized }
             }
         }
@@ -136,9 +152,9 @@ impl Session {
                 self.peer.profile.lock().last_activity = now;
             }
             let turn = match frame {
-                ClientFrame::Publish(_) => self.publish_run(frames)?,
+                ClientFrame::Publish(_) => self.publish_run(frames, now)?,
                 ClientFrame::Subscribe { .. } | ClientFrame::Unsubscribe { .. } => {
-                    self.subscribe_run(frames)
+                    self.subscribe_run(frames, now)
                 }
                 _ => {
                     frames.unread = &frames.unread[len..];
@@ -174,6 +190,23 @@ impl Session {
             _ => {}
         }
         Ok(())
+    }
+
+    pub(super) fn end_input(&mut self, reason: CloseReason) {
+        self.input_ended = true;
+        self.peer.outlet.request_close(reason);
+    }
+
+    /// Answers a frame with an error that leaves the connection open.
+    #[cold]
+    fn refuse(&mut self, error: &dyn std::error::Error, now: Instant) {
+        self.send_error(&error.to_string());
+        if self.last_logged_refusal.is_none_or(|last| now - last >= REFUSAL_LOG_INTERVAL) {
+            self.last_logged_refusal = Some(now);
+            tracing::error!("{} - {error}", self.peer);
+        } else {
+            tracing::debug!("{} - {error}", self.peer);
+        }
     }
 
     pub(super) fn send_error(&self, text: &str) {

@@ -2,17 +2,30 @@
 
 use gnatwire_proto::{ClientFrame, Line, MessageRef, ServerFrame, Token};
 use gnatwire_subject::Subject;
+use tokio::time::Instant;
 
 use super::{Frames, Session, Turn};
 use crate::routing::{Batch, Envelope};
 use crate::{CloseReason, Violation, permissions};
 
+/// Why a run ended. Whatever needs the log waits until the index is released, as a log can block.
+enum End {
+    Turn(Turn),
+    Refused(Violation),
+    UnagreedHeaders,
+}
+
 impl Session {
     /// Routes the publishes at the start of `frames` as one batch.
-    pub(super) fn publish_run(&mut self, frames: &mut Frames<'_>) -> Result<Turn, CloseReason> {
+    #[inline(never)]
+    pub(super) fn publish_run(
+        &mut self,
+        frames: &mut Frames<'_>,
+        now: Instant,
+    ) -> Result<Turn, CloseReason> {
         let (attachment, terms) = (&self.peer.attachment, self.terms);
         let mut batch = attachment.account().batch(attachment.origin(terms.echo).may_write());
-        let (mut messages, mut bytes, mut outcome) = (0, 0, Ok(Turn::GoesOn));
+        let (mut messages, mut bytes, mut end) = (0, 0, End::Turn(Turn::GoesOn));
 
         while let Some(message) = frames.next_if(|frame| match frame {
             ClientFrame::Publish(message) => Some(message),
@@ -20,8 +33,7 @@ impl Session {
         }) {
             self.trace(ClientFrame::Publish(message));
             if !message.headers.is_empty() && !terms.headers {
-                tracing::error!("{} - Headers were sent but not agreed on", self.peer);
-                outcome = Err(CloseReason::ProtocolViolation);
+                end = End::UnagreedHeaders;
                 break;
             }
             messages += 1;
@@ -33,8 +45,8 @@ impl Session {
                 );
             }
             if let Err(violation) = permissions::check_publish(&message) {
-                self.refuse(&mut batch, &violation);
-                continue;
+                end = End::Refused(violation);
+                break;
             }
             if terms.verbose {
                 self.respond(&mut batch, ServerFrame::Ok);
@@ -46,7 +58,7 @@ impl Session {
                 no_responders(&mut batch, message.subject, reply);
             }
             if batch.is_full() {
-                outcome = Ok(Turn::Spent);
+                end = End::Turn(Turn::Spent);
                 break;
             }
         }
@@ -54,7 +66,18 @@ impl Session {
         // Counted first, so that whoever has a message also finds it in the statistics.
         self.peer.outlet.counters.published(messages, bytes);
         self.stall = batch.finish();
-        if self.stall.is_some() { outcome.map(|_| Turn::Spent) } else { outcome }
+        let turn = match end {
+            End::Turn(turn) => turn,
+            End::Refused(violation) => {
+                self.refuse(&violation, now);
+                Turn::GoesOn
+            }
+            End::UnagreedHeaders => {
+                tracing::error!("{} - Headers were sent but not agreed on", self.peer);
+                return Err(CloseReason::ProtocolViolation);
+            }
+        };
+        Ok(if self.stall.is_some() { Turn::Spent } else { turn })
     }
 
     /// Sends a frame in its place among the client's own deliveries.
@@ -63,12 +86,6 @@ impl Session {
         if let Some(stage) = batch.own_stage() {
             self.peer.outlet.encode(frame, stage.bytes());
         }
-    }
-
-    #[cold]
-    fn refuse(&self, batch: &mut Batch<'_>, violation: &Violation) {
-        tracing::error!("{} - {violation}", self.peer);
-        self.respond(batch, ServerFrame::Error(Line::first_of(&violation.to_string())));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use gnatwire_proto::{ClientFrame, Token};
 use gnatwire_subject::Filter;
+use tokio::time::Instant;
 
 use super::{Frames, Session, Turn};
 use crate::routing::{Edit, Membership};
@@ -22,7 +23,7 @@ enum Refusal {
 
 impl Session {
     /// Applies the subscribes and unsubscribes at the start of `frames` in one hold of the index.
-    pub(super) fn subscribe_run(&self, frames: &mut Frames<'_>) -> Turn {
+    pub(super) fn subscribe_run(&mut self, frames: &mut Frames<'_>, now: Instant) -> Turn {
         let mut edit = self.peer.attachment.edit();
         for _ in 0..MOST_CHANGES {
             let applied = frames.next_if(|frame| {
@@ -43,8 +44,7 @@ impl Session {
                 Some(Ok(())) => self.acknowledge(),
                 Some(Err(refusal)) => {
                     drop(edit);
-                    tracing::error!("{} - Subscription refused: {refusal}", self.peer);
-                    self.send_error(&refusal.to_string());
+                    self.refuse(&refusal, now);
                     return Turn::GoesOn;
                 }
                 None => return Turn::GoesOn,
