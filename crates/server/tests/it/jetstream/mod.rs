@@ -1,0 +1,8 @@
+//! JetStream, through async-nats and sockets.
+
+mod consumers;
+mod fixture;
+mod restarts;
+mod steps;
+mod storage;
+mod transcripts;
