@@ -1,0 +1,182 @@
+//! The catalog of one server, kept as notes in a log of its own. Memory streams are left out of
+//! that log, so they are gone after a restart.
+//!
+//! A note is a letter (`P`, `D` or `F`, for the change) and a log id of 16 bytes; a `P` goes on with
+//! the time of creation in 8 bytes, and the config as JSON. A checkpoint has each id's last note.
+
+use std::collections::BTreeSet;
+
+use gnatwire_jetstream_api::StorageKind;
+use gnatwire_store::{BadNote, Folder, LogId, Replay, Store, StoreError, Time};
+
+use super::{Catalog, Change, Entries, Entry};
+
+pub(crate) const CATALOG_LOG: LogId = LogId(0);
+
+pub(crate) struct LocalCatalog {
+    folder: Folder,
+    /// Absent after a failed write, until it can be opened again.
+    store: Option<Store>,
+    committed: u64,
+    state: Folded,
+}
+
+#[derive(Default)]
+struct Folded {
+    entries: Entries,
+    /// The ids that have changed since the last checkpoint.
+    changed: BTreeSet<LogId>,
+}
+
+impl LocalCatalog {
+    pub(crate) fn open(folder: Folder) -> Result<Self, StoreError> {
+        let mut state = Folded::default();
+        let store = match folder.logs()?.contains(&CATALOG_LOG) {
+            true => folder.open_log(CATALOG_LOG, None, &mut state)?,
+            false => folder.create(CATALOG_LOG)?,
+        };
+        let committed = store.open_index().saturating_sub(1);
+        Ok(Self { folder, store: Some(store), committed, state })
+    }
+
+    /// Takes the store, opened again without whatever a failed write left in it.
+    fn take_store(&mut self) -> Result<Store, StoreError> {
+        if let Some(store) = self.store.take() {
+            return Ok(store);
+        }
+        let mut replayed = Folded::default();
+        let store = self.folder.open_log(CATALOG_LOG, Some(self.committed), &mut replayed)?;
+        self.state.changed.append(&mut replayed.changed);
+        Ok(store)
+    }
+
+    fn write(&mut self, change: &Change) -> Result<(), StoreError> {
+        let mut store = self.take_store()?;
+        let note = encode(change);
+        // A deletion may use the reserve: it is how a full disk gets room.
+        if matches!(change, Change::Put(_))
+            && let Err(error) = store.check_room(2 * note.len())
+        {
+            self.store = Some(store);
+            return Err(error);
+        }
+        store.note(&note);
+        if let Some(write) = store.seal(true) {
+            match store.finish_write(write.run()) {
+                Ok(index) => self.committed = index,
+                Err(error) => {
+                    drop(store);
+                    self.store = self.take_store().ok();
+                    return Err(error);
+                }
+            }
+        }
+        store.set_committed(self.committed);
+        self.store = Some(store);
+        Ok(())
+    }
+
+    /// The log is whole without upkeep, so its failure is no failure of a change.
+    fn tidy(&mut self) {
+        let Some(store) = &mut self.store else { return };
+        loop {
+            if store.wants_checkpoint() {
+                store.checkpoint(self.state.take_changed());
+            }
+            // Changes are rare, so every moment is an idle one.
+            let Some(job) = store.upkeep(true) else { return };
+            if let Err(error) = store.finish_upkeep(job.run()) {
+                tracing::warn!("The list of streams cannot tidy its files: {error}");
+                self.store.take_if(|_| !error.is_transient());
+                return;
+            }
+        }
+    }
+}
+
+impl Catalog for LocalCatalog {
+    fn entries(&self) -> &Entries {
+        &self.state.entries
+    }
+
+    fn commit(&mut self, change: Change) -> Result<(), StoreError> {
+        let entry = match &change {
+            Change::Put(entry) => Some(&**entry),
+            Change::Doom(id) | Change::Forget(id) => self.state.entries.with_id(*id),
+        };
+        if let Some(id) = entry.filter(|e| e.config.storage == StorageKind::Memory).map(|e| e.id) {
+            self.state.entries.apply(change);
+            // It has no files to wait for.
+            self.state.entries.apply(Change::Forget(id));
+            return Ok(());
+        }
+        self.write(&change)?;
+        self.state.apply(change);
+        self.tidy();
+        Ok(())
+    }
+}
+
+impl Folded {
+    fn apply(&mut self, change: Change) {
+        self.changed.insert(match &change {
+            Change::Put(entry) => entry.id,
+            Change::Doom(id) | Change::Forget(id) => *id,
+        });
+        self.entries.apply(change);
+    }
+
+    fn take_changed(&mut self) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+        let blob = |id| match self.entries.with_id(id) {
+            Some(entry) => Some(encode(&Change::Put(Box::new(entry.clone())))),
+            None => self.entries.doomed().contains(&id).then(|| encode(&Change::Doom(id))),
+        };
+        let changed = std::mem::take(&mut self.changed);
+        changed.into_iter().map(|id| (id.0.to_be_bytes().to_vec(), blob(id))).collect()
+    }
+}
+
+impl Replay for Folded {
+    fn restore(&mut self, _key: &[u8], blob: &[u8]) -> Result<(), BadNote> {
+        self.entries.apply(decode(blob)?);
+        Ok(())
+    }
+
+    fn note(&mut self, note: &[u8]) -> Result<(), BadNote> {
+        self.apply(decode(note)?);
+        Ok(())
+    }
+}
+
+fn encode(change: &Change) -> Vec<u8> {
+    let (letter, id) = match change {
+        Change::Put(entry) => (b'P', entry.id),
+        Change::Doom(id) => (b'D', *id),
+        Change::Forget(id) => (b'F', *id),
+    };
+    let mut note = [&[letter][..], &id.0.to_le_bytes()].concat();
+    if let Change::Put(entry) = change {
+        note.extend_from_slice(&entry.created.0.to_le_bytes());
+        // A `Vec` takes any bytes, and a config has only text for keys.
+        let _ = serde_json::to_writer(&mut note, &entry.config);
+    }
+    note
+}
+
+fn decode(note: &[u8]) -> Result<Change, BadNote> {
+    let cut_short = || BadNote::new("a stream's entry is cut short");
+    let (letter, rest) = note.split_first().ok_or_else(cut_short)?;
+    let (id, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    let id = LogId(u128::from_le_bytes(*id));
+    match letter {
+        b'P' => {
+            let (created, json) = rest.split_first_chunk().ok_or_else(cut_short)?;
+            let created = Time(u64::from_le_bytes(*created));
+            let config = serde_json::from_slice(json).map_err(BadNote::new)?;
+            Ok(Change::Put(Box::new(Entry { id, created, config })))
+        }
+        b'D' => Ok(Change::Doom(id)),
+        b'F' => Ok(Change::Forget(id)),
+        _ => Err(BadNote::new("a change of an unknown kind")),
+    }
+}

@@ -1,0 +1,50 @@
+//! JetStream for the gnatwire NATS server: streams and consumers, behind the `$JS.API` subjects.
+//!
+//! Most programs turn it on through the `gnatwire` crate's builder. On a bare broker:
+//!
+//! ```
+//! use gnatwire_core::Broker;
+//! use gnatwire_jetstream::{JetStream, Options, Storage};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let broker = Broker::new(Default::default())?;
+//! let jetstream = JetStream::start(broker.default_account(), Options::new(Storage::Temporary)).await?;
+//!
+//! let client = broker.client();
+//! client.request("$JS.API.STREAM.CREATE.ORDERS", r#"{"name":"ORDERS","subjects":["orders.>"]}"#).await?;
+//! let ack = client.request("orders.new", "two apples").await?;
+//! assert_eq!(ack.payload, r#"{"stream":"ORDERS","seq":1}"#);
+//!
+//! jetstream.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `stream`, `consumer` | State machines: inputs and the time go in; records, messages and a deadline come out |
+//! | `rules` | What makes a configuration valid |
+//! | `log`, `catalog` | The two seams: when a batch is committed, and which streams exist |
+//! | `api` | The `$JS.API` requests and their answers |
+//! | `shell` | Threads, timers, queues and subscriptions that drive the machines |
+
+mod api;
+mod catalog;
+mod consumer;
+mod handle;
+mod log;
+mod options;
+mod outbox;
+mod packet;
+mod rules;
+mod shell;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+pub use gnatwire_jetstream_api::API_LEVEL;
+pub use handle::{JetStream, StartError, Stats};
+pub use options::{Durability, Options, Storage};
+pub use rules::Limits;

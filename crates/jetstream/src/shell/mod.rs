@@ -1,0 +1,111 @@
+//! What drives the state machines: threads, time, queues and subscriptions.
+//!
+//! A message takes one hop. The task that read it appends it to its stream's [`inbox`], and wakes a
+//! thread of the [`pool`]. That thread runs the stream's [`driver`], writes and syncs the batch, and
+//! sends the answers straight to the sockets. No lock on that path is shared between streams, but
+//! for the pool's own when a stream wakes.
+
+mod driver;
+mod host;
+mod inbox;
+mod listener;
+mod pool;
+mod refusal;
+mod sender;
+mod timer;
+mod usage;
+mod watches;
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use gnatwire_core::routing::Account;
+use gnatwire_jetstream_api::StreamConfig;
+use gnatwire_store::{Folder, FolderOptions, Time};
+use parking_lot::{Mutex, RwLock};
+
+pub(crate) use host::{Host, Ticket};
+pub(crate) use sender::{Surroundings, send, send_unattached};
+
+use crate::log::{Log, LoneLog};
+use crate::{Durability, Options, Stats};
+
+/// Syncs of different streams overlap, so it pays to have more threads than cores.
+const MAX_THREADS: usize = 32;
+
+pub(crate) type Clock = dyn Fn() -> Time + Send + Sync;
+pub(crate) type MakeLog = dyn Fn(Durability, &StreamConfig) -> Box<dyn Log> + Send + Sync;
+
+/// Everything that would make two runs differ.
+pub(crate) struct Platform {
+    pub clock: Box<Clock>,
+    pub seed: u64,
+    /// With none, work is done by whoever waits for it.
+    pub threads: usize,
+    pub make_log: Box<MakeLog>,
+    pub folder: FolderOptions,
+}
+
+impl Platform {
+    pub(crate) fn real() -> Self {
+        Self {
+            clock: Box::new(|| SystemTime::now().into()),
+            seed: RandomState::new().hash_one(Instant::now()),
+            threads: MAX_THREADS,
+            make_log: Box::new(|durability, config| Box::new(LoneLog::new(durability, config))),
+            folder: FolderOptions::default(),
+        }
+    }
+}
+
+/// What the streams of one account share.
+pub(crate) struct Engine {
+    pub account: Arc<Account>,
+    pub options: Options,
+    pub platform: Platform,
+    pub pool: pool::Pool,
+    pub timer: timer::Timer,
+    pub usage: usage::Usage,
+    pub watches: Arc<watches::Watches>,
+    /// The streams by name. Only the API service changes this.
+    pub hosts: RwLock<BTreeMap<String, Arc<Host>>>,
+    /// Taken away at the end, which releases its lock.
+    pub folder: Mutex<Option<Folder>>,
+    rng: Mutex<fastrand::Rng>,
+}
+
+impl Engine {
+    pub(crate) fn new(account: &Arc<Account>, options: Options, platform: Platform) -> Arc<Self> {
+        Arc::new(Self {
+            account: Arc::clone(account),
+            options,
+            pool: pool::Pool::new(platform.threads),
+            timer: timer::Timer::default(),
+            usage: usage::Usage::default(),
+            watches: Arc::default(),
+            hosts: RwLock::default(),
+            folder: Mutex::default(),
+            rng: Mutex::new(fastrand::Rng::with_seed(platform.seed)),
+            platform,
+        })
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        (self.platform.clock)()
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Option<Arc<Host>> {
+        self.hosts.read().get(name).cloned()
+    }
+
+    /// The account and a source of randomness, for one state machine.
+    pub(crate) fn surroundings(&self) -> Surroundings {
+        Surroundings { account: Arc::clone(&self.account), rng: self.rng.lock().fork() }
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        Stats { streams: self.hosts.read().len() as u64, ..self.usage.stats() }
+    }
+}

@@ -1,0 +1,70 @@
+//! The way from a state machine to the account: publishing its outputs, and asking after interest.
+
+use std::sync::Arc;
+
+use gnatwire_core::routing::{Account, Attachment, Envelope, Kind, Origin, Stall};
+use gnatwire_proto::{MessageRef, Token};
+
+use crate::packet::{Packet, Packets};
+use crate::turn::Environment;
+
+pub(crate) struct Surroundings {
+    pub(super) account: Arc<Account>,
+    pub(super) rng: fastrand::Rng,
+}
+
+impl Environment for Surroundings {
+    fn has_interest(&self, subject: &[u8]) -> bool {
+        self.account.has_interest(subject)
+    }
+
+    fn has_queue_interest(&self, subject: &[u8], queue: Option<&str>) -> bool {
+        self.account.has_queue_interest(subject, queue)
+    }
+
+    fn random(&mut self) -> u64 {
+        self.rng.u64(..)
+    }
+}
+
+/// Publishes a stream's outputs. None comes back to it, so it cannot feed on itself; but it may
+/// store the advisories about itself, which cause no more at once.
+pub(crate) fn send(from: &Attachment, packets: &Packets) -> Option<Stall> {
+    publish(from.account(), packets, |echo| from.origin(echo).may_write())
+}
+
+/// Publishes answers that no stream gave. Their senders do not wait for slow receivers.
+pub(crate) fn send_unattached(account: &Account, packets: &Packets) {
+    publish(account, packets, |_| Origin::new(Kind::Internal));
+}
+
+fn publish(account: &Account, packets: &Packets, origin: impl Fn(bool) -> Origin) -> Option<Stall> {
+    let is_advisory = |packet: &Packet<'_>| {
+        packet.route.is_empty()
+            && packet.reply.is_empty()
+            && packet.subject.starts_with(b"$JS.EVENT.")
+            && packet.headers.is_empty()
+    };
+    let mut stall = None;
+    let mut packets = packets.iter().peekable();
+    while let Some(echo) = packets.peek().map(is_advisory) {
+        let mut batch = account.batch(origin(echo));
+        while !batch.is_full()
+            && let Some(packet) = packets.next_if(|packet| is_advisory(packet) == echo)
+        {
+            if let Some(envelope) = envelope(&packet) {
+                batch.publish(&envelope);
+            }
+        }
+        stall = batch.finish().or(stall);
+    }
+    stall
+}
+
+#[inline]
+fn envelope<'a>(packet: &Packet<'a>) -> Option<Envelope<'a>> {
+    let Packet { route, subject, reply, headers, payload, .. } = *packet;
+    let (subject, reply) = (Token::new(subject)?, Token::new(reply));
+    let envelope = Envelope::borrowed(MessageRef { subject, reply, headers, payload });
+    Some(if route.is_empty() { envelope } else { envelope.routed_to(Token::new(route)?) })
+}

@@ -1,0 +1,296 @@
+//! A stream as a state machine.
+//!
+//! A decision is recorded in the store's open batch and applied to the state at once. What is said
+//! about it waits in the outbox until the [`Replica`] hears that the batch is committed. Replay only
+//! folds records: it never runs a policy again.
+
+mod dedupe;
+mod direct;
+mod get;
+mod headers;
+mod info;
+mod publish;
+mod records;
+mod removal;
+mod replica;
+mod republish;
+mod retention;
+
+use std::time::Duration;
+
+use gnatwire_jetstream_api::{ApiError, PubAckWriter, Status, StreamConfig};
+use gnatwire_store::{Sequence, State, Store, StoreError, Time};
+use gnatwire_subject::{Filter, Transform};
+
+pub(crate) use headers::requires_newer_api;
+pub(crate) use replica::{Fault, Replica};
+
+use crate::Options;
+use crate::api::{self, Answered};
+use crate::catalog::Entry;
+use crate::consumer::{Change, Consumers};
+use crate::outbox::{Outbox, Purpose};
+use crate::packet::Packet;
+use crate::turn::{Environment, Turn};
+use dedupe::Dedupe;
+use records::Recovered;
+
+/// How soon work is tried again that failed for want of disk space or descriptors.
+const RETRY: Duration = Duration::from_millis(100);
+
+/// What a stream is given for one step.
+pub(crate) struct Context<'a> {
+    pub now: Time,
+    /// The size from which the server's limit lets this stream take no more.
+    pub room: u64,
+    pub options: &'a Options,
+    pub env: &'a mut dyn Environment,
+}
+
+/// What a message to a stream is. This is its [`Packet::tag`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Input {
+    Publish = b'p',
+    Ack = b'a',
+    Pull = b'n',
+    FlowControl = b'f',
+    Direct = b'd',
+    Request = b'r',
+}
+
+impl Input {
+    #[inline]
+    pub(crate) fn of(packet: &Packet<'_>) -> Self {
+        [Self::Publish, Self::Ack, Self::Pull, Self::FlowControl, Self::Direct]
+            .into_iter()
+            .find(|&input| input as u8 == packet.tag)
+            .unwrap_or(Self::Request)
+    }
+}
+
+pub(crate) struct Stream {
+    config: StreamConfig,
+    /// Whether the log has the config. A new stream's does not, until it is adopted.
+    adopted: bool,
+    created: Time,
+    store: Store,
+    consumers: Consumers,
+    dedupe: Dedupe,
+    transform: Option<Transform>,
+    republish: Option<Transform>,
+    pub_acks: PubAckWriter,
+    pub out: Outbox,
+    /// API requests answered, until the shell takes the count.
+    pub answered: Answered,
+    /// Whether the config has changed since the last checkpoint.
+    config_changed: bool,
+    /// When the last messages expired.
+    expired_at: Time,
+    /// Timed work failed, and is not tried again before this.
+    retry_at: Time,
+    /// When it last logged that it has no room.
+    complained_at: Time,
+    scratch: Scratch,
+}
+
+/// Buffers that are kept so that a message needs no allocation.
+#[derive(Default)]
+struct Scratch {
+    subject: Vec<u8>,
+    destination: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl Stream {
+    fn new(entry: &Entry, store: Store, recovered: Recovered) -> Self {
+        let Recovered { config, consumers, dedupe } = recovered;
+        let mut stream = Self {
+            adopted: config.is_some(),
+            config: config.unwrap_or_else(|| entry.config.clone()),
+            created: entry.created,
+            store,
+            consumers,
+            dedupe,
+            transform: None,
+            republish: None,
+            pub_acks: PubAckWriter::new(&entry.config.name),
+            out: Outbox::default(),
+            answered: Answered::default(),
+            config_changed: true,
+            expired_at: Time(0),
+            retry_at: Time(0),
+            complained_at: Time(0),
+            scratch: Scratch::default(),
+        };
+        stream.compile();
+        stream
+    }
+
+    /// The config has been admitted, so its transforms are valid.
+    fn compile(&mut self) {
+        let compile = |src: &str, dest: &str| {
+            Transform::new(&Filter::new(if src.is_empty() { ">" } else { src }).ok()?, dest).ok()
+        };
+        let StreamConfig { subject_transform, republish, .. } = &self.config;
+        self.transform = subject_transform.as_ref().and_then(|t| compile(&t.src, &t.dest));
+        self.republish = republish.as_ref().and_then(|r| compile(&r.src, &r.dest));
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.store.state()
+    }
+
+    pub(crate) fn consumer_count(&self) -> usize {
+        self.consumers.count()
+    }
+
+    pub(crate) fn take_changes(&mut self) -> Vec<Change> {
+        self.consumers.take_changes()
+    }
+
+    /// Runs `work` on the consumers.
+    #[inline]
+    pub(crate) fn with_consumers<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        work: impl FnOnce(&mut Consumers, &mut Turn<'_>) -> T,
+    ) -> T {
+        let Self { store, config, out, consumers, .. } = self;
+        let (now, limits, env) = (cx.now, &cx.options.limits, &mut *cx.env);
+        work(consumers, &mut Turn { now, store, config, limits, out, env })
+    }
+
+    /// Whether what the stream holds allows a change to `new`.
+    pub(crate) fn check_update(&self, new: &StreamConfig) -> Result<(), ApiError> {
+        self.consumers.check_stream_update(&self.config, new)
+    }
+
+    /// Logs `config` as the one in force, unless it is, and removes what its limits do not allow.
+    pub(crate) fn adopt(
+        &mut self,
+        config: &StreamConfig,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StoreError> {
+        let is_first = !std::mem::replace(&mut self.adopted, true);
+        if !is_first && self.config == *config {
+            return Ok(());
+        }
+        // A longer window must not bring back the ids that had expired.
+        self.dedupe.forget_until(cx.now - self.duplicate_window());
+        let old = std::mem::replace(&mut self.config, config.clone());
+        self.compile();
+        self.store.note(&records::config_note(config, self.dedupe.horizon()));
+        self.config_changed = true;
+        self.out.visible_change();
+        if is_first && let Some(first) = config.first_seq.filter(|&first| first > 1) {
+            self.store.skip_to(Sequence(first));
+        }
+        if config.max_msgs_per_subject != old.max_msgs_per_subject {
+            self.trim_subjects(cx)?;
+        }
+        self.trim(cx)?;
+        self.with_consumers(cx, Consumers::stream_updated);
+        Ok(())
+    }
+
+    fn duplicate_window(&self) -> Duration {
+        self.config.duplicate_window.unwrap_or_default()
+    }
+
+    /// Acts on one message. After an error the state may hold half a decision, and must be dropped.
+    #[inline]
+    pub(crate) fn input(
+        &mut self,
+        packet: &Packet<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StoreError> {
+        let Packet { subject, payload, .. } = *packet;
+        match Input::of(packet) {
+            Input::Publish => return self.publish(packet, cx),
+            Input::Ack => {
+                self.with_consumers(cx, |all, turn| {
+                    all.ack(subject, packet.reply(), payload, turn);
+                });
+            }
+            Input::FlowControl => {
+                self.with_consumers(cx, |all, turn| all.flow_control(subject, turn));
+            }
+            Input::Request => api::answer_on_stream(self, packet, cx),
+            Input::Pull | Input::Direct if packet.reply.is_empty() => {}
+            Input::Pull | Input::Direct if requires_newer_api(packet.headers) => {
+                self.send_status(packet.reply, Status::REQUIRED_API_LEVEL, &[]);
+            }
+            Input::Pull => {
+                let name = subject.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+                let name = str::from_utf8(name).unwrap_or_default();
+                self.with_consumers(cx, |all, turn| all.pull(name, packet.reply, payload, turn));
+            }
+            Input::Direct => self.direct_get(packet),
+        }
+        Ok(())
+    }
+
+    fn send_status(&mut self, to: &[u8], status: Status, fields: &[(&str, u64)]) {
+        self.scratch.text.clear();
+        status.write(fields, &mut self.scratch.text);
+        self.out.answer(Purpose::DirectReply, to, &self.scratch.text, &[]);
+    }
+
+    /// Does what time has made due, so that no input sees a message or an id that has expired.
+    fn begin_step(&mut self, interest: bool, cx: &mut Context<'_>) -> Result<(), StoreError> {
+        self.dedupe.forget_until(cx.now - self.duplicate_window());
+        if interest {
+            self.with_consumers(cx, Consumers::interest_changed);
+        }
+        let expired = self.expire(cx);
+        self.retry_if_transient(expired, cx).map(drop)
+    }
+
+    /// Lets the consumers deliver and log. Says whether the state is all in the log.
+    fn end_step(&mut self, cx: &mut Context<'_>) -> Result<bool, StoreError> {
+        loop {
+            let ran = self.with_consumers(cx, Consumers::run);
+            let is_logged = self.retry_if_transient(ran, cx)?;
+            if self.store.take_newly_lost().is_empty() {
+                return Ok(is_logged);
+            }
+            self.out.visible_change();
+            self.with_consumers(cx, Consumers::thinned);
+        }
+    }
+
+    fn retry_if_transient(
+        &mut self,
+        result: Result<(), StoreError>,
+        cx: &Context<'_>,
+    ) -> Result<bool, StoreError> {
+        match result {
+            Err(error) if error.is_transient() => {
+                tracing::debug!("Stream {:?} will try again: {error}", self.config.name);
+                self.retry_at = cx.now + RETRY;
+                Ok(false)
+            }
+            result => result.map(|()| true),
+        }
+    }
+
+    /// When it next has something to do. A full outbox wakes it by emptying.
+    fn deadline(&self) -> Option<Time> {
+        let consumers = self.consumers.deadline().filter(|_| !self.out.is_full());
+        let first = consumers.into_iter().chain(self.next_expiry()).min();
+        let ids = self.dedupe.next_to_free().map(|time| time + self.duplicate_window());
+        first.map(|first| first.max(self.retry_at)).into_iter().chain(ids).min()
+    }
+}
+
+/// A time as the API gives it.
+pub(crate) fn timestamp(time: Time) -> jiff::Timestamp {
+    // Every `u64` of nanoseconds is within a timestamp's range.
+    jiff::Timestamp::from_nanosecond(time.0.into()).unwrap_or_default()
+}
+
+/// A time from the API. What lies outside the store's range counts as its nearer end.
+fn time_of(timestamp: jiff::Timestamp) -> Time {
+    Time(u64::try_from(timestamp.as_nanosecond().max(0)).unwrap_or(u64::MAX))
+}

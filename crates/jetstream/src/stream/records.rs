@@ -1,0 +1,70 @@
+//! The stream's own records in its log and checkpoints. The first byte says whose a record is.
+//!
+//! | Byte | Note | Checkpoint blob |
+//! |---|---|---|
+//! | `S` | The time up to which ids had expired (8 bytes), then the config as JSON | The same, under the key `S` |
+//! | `D` | One message id | A run of ids, under `D` and its number; the newest id, under `D` |
+//! | `C` | The consumers' | The consumers' |
+
+use gnatwire_jetstream_api::StreamConfig;
+use gnatwire_store::{BadNote, Replay, Time};
+
+use super::Stream;
+use super::dedupe::{self, Dedupe};
+use crate::consumer::{self, Consumers};
+
+const CONFIG: u8 = b'S';
+
+pub(super) fn config_note(config: &StreamConfig, horizon: Time) -> Vec<u8> {
+    let mut note = vec![CONFIG];
+    note.extend_from_slice(&horizon.0.to_le_bytes());
+    // A `Vec` takes any bytes, and a config has only text for keys.
+    let _ = serde_json::to_writer(&mut note, config);
+    note
+}
+
+/// What replay builds, beside the store.
+#[derive(Default)]
+pub(super) struct Recovered {
+    pub config: Option<StreamConfig>,
+    pub consumers: Consumers,
+    pub dedupe: Dedupe,
+}
+
+impl Replay for Recovered {
+    fn restore(&mut self, key: &[u8], blob: &[u8]) -> Result<(), BadNote> {
+        match key {
+            [consumer::TAG, ..] => self.consumers.restore(key, blob),
+            [dedupe::TAG, number @ ..] => self.dedupe.restore(number, blob),
+            [CONFIG] => self.note(blob),
+            _ => Err(BadNote::new("a checkpoint entry of an unknown kind")),
+        }
+    }
+
+    fn note(&mut self, note: &[u8]) -> Result<(), BadNote> {
+        match note {
+            [consumer::TAG, ..] => self.consumers.note(note),
+            [dedupe::TAG, entry @ ..] => self.dedupe.replay(entry),
+            [CONFIG, rest @ ..] => {
+                let cut_short = || BadNote::new("a config record is cut short");
+                let (horizon, json) = rest.split_first_chunk().ok_or_else(cut_short)?;
+                self.config = Some(serde_json::from_slice(json).map_err(BadNote::new)?);
+                self.dedupe.forget_until(Time(u64::from_le_bytes(*horizon)));
+                Ok(())
+            }
+            _ => Err(BadNote::new("a record of an unknown kind")),
+        }
+    }
+}
+
+impl Stream {
+    /// Gives the store what has changed since the last checkpoint. The open batch must be empty.
+    pub(super) fn checkpoint(&mut self) {
+        let mut changed = self.consumers.checkpoint();
+        self.dedupe.checkpoint(&mut changed);
+        if self.adopted && std::mem::take(&mut self.config_changed) {
+            changed.push((vec![CONFIG], Some(config_note(&self.config, self.dedupe.horizon()))));
+        }
+        self.store.checkpoint(changed);
+    }
+}

@@ -1,0 +1,11 @@
+//! The whole engine on a faulty disk and a fake clock. But for `threads`, no thread runs, so a seed
+//! replays any failure.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod commits;
+mod damage;
+mod overload;
+mod power_cuts;
+mod rig;
+mod shortages;
+mod threads;

@@ -1,0 +1,231 @@
+//! A server that does its work when the test says so.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use gnatwire_core::routing::{
+    Account, Attachment, Delivery, Envelope, Fill, Handover, Kind, Pressure, Receiver, Stage, Stall,
+};
+use gnatwire_core::{Filter, Message};
+use gnatwire_proto::{MessageRef, Token};
+use gnatwire_store::{FaultyDisk, Time};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::shell::{Engine, Platform};
+use crate::{JetStream, Options, StartError, Storage};
+
+/// What outlives a server.
+#[derive(Clone)]
+pub(super) struct Machine {
+    pub disk: FaultyDisk,
+    pub options: Options,
+    clock: Arc<AtomicU64>,
+}
+
+impl Machine {
+    pub(super) fn new(seed: u64) -> Self {
+        let mut options = Options::new(Storage::Directory("/data".into()));
+        (options.max_memory, options.max_file) = (Some(1 << 30), Some(1 << 30));
+        let clock = Arc::new(AtomicU64::new(1_800_000_000_000_000_000));
+        Self { disk: FaultyDisk::new(seed), options, clock }
+    }
+
+    pub(super) fn start(&self) -> Rig {
+        self.start_with(|_| {}).unwrap()
+    }
+
+    pub(super) fn start_with(&self, adjust: impl FnOnce(&mut Platform)) -> Result<Rig, StartError> {
+        let clock = Arc::clone(&self.clock);
+        let mut platform = Platform::real();
+        (platform.threads, platform.seed) = (0, clock.fetch_add(1, Relaxed));
+        platform.clock = Box::new(move || Time(clock.load(Relaxed)));
+        // Small enough that a short test sees new segments, checkpoints and compaction.
+        let folder = &mut platform.folder;
+        (folder.segment_bytes, folder.checkpoint_bytes) = (16 << 10, 8 << 10);
+        (folder.page_messages, folder.reserve_bytes) = (8, 64 << 10);
+        adjust(&mut platform);
+
+        let (account, tap) = (Account::new("test"), Arc::new(Tap::default()));
+        let client = account.attach(tap.clone(), Kind::Client);
+        client.edit().subscribe(Token::new(b"1").unwrap(), Filter::new("inbox.>").unwrap(), None);
+        let engine = Engine::new(&account, self.options.clone(), platform);
+        let jetstream = JetStream::open(Arc::new(self.disk.clone()), Arc::clone(&engine))?;
+        Ok(Rig { machine: self.clone(), engine, jetstream, client, tap })
+    }
+
+    /// Flips a bit wherever `text` is on the disk, and says in how many places.
+    pub(super) fn damage(&self, text: &str) -> usize {
+        let places = self.find(text);
+        places.iter().for_each(|(path, at)| self.disk.flip_bit(path, *at as u64 * 8).unwrap());
+        places.len()
+    }
+
+    pub(super) fn find(&self, text: &str) -> Vec<(PathBuf, usize)> {
+        let mut places = Vec::new();
+        for (path, bytes) in self.disk.files() {
+            places.extend(memchr::memmem::find_iter(&bytes, text).map(|at| (path.clone(), at)));
+        }
+        places
+    }
+}
+
+/// The client's subscription to `inbox.>`.
+#[derive(Default)]
+pub(super) struct Tap {
+    received: Mutex<Vec<Message>>,
+    /// While this is set, the client says that it is falling behind.
+    pub pressure: Mutex<Option<Pressure>>,
+}
+
+impl Receiver for Tap {
+    fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
+        stage.messages().push(delivery.envelope.message().clone());
+    }
+
+    fn accept(&self, stage: &mut Stage, _may_write: bool) -> Handover {
+        self.received.lock().append(stage.messages());
+        let stall = self.pressure.lock().as_mut().and_then(|pressure| pressure.insist(Fill::High));
+        stall.map_or(Handover::Done, Handover::Behind)
+    }
+
+    fn close(&self) {}
+}
+
+/// A running server and a client. Dropping it shuts the server down.
+pub(super) struct Rig {
+    machine: Machine,
+    engine: Arc<Engine>,
+    pub jetstream: JetStream,
+    client: Attachment,
+    pub tap: Arc<Tap>,
+}
+
+impl Rig {
+    /// Routes a message, without letting the server work.
+    pub(super) fn send(&self, subject: &str, headers: &str, payload: &[u8]) -> Option<Stall> {
+        let headers = if headers.is_empty() {
+            String::new()
+        } else {
+            format!("NATS/1.0\r\n{headers}\r\n\r\n")
+        };
+        let (subject, reply) =
+            (Token::new(subject.as_bytes()).unwrap(), Token::new(b"inbox.reply"));
+        let message = MessageRef { subject, reply, headers: headers.as_bytes(), payload };
+        let mut batch = self.client.account().batch(self.client.origin(true));
+        batch.publish(&Envelope::borrowed(message));
+        batch.finish()
+    }
+
+    /// What has arrived since the last call.
+    pub(super) fn received(&self) -> Vec<Message> {
+        std::mem::take(&mut self.tap.received.lock())
+    }
+
+    /// Lets the server do all that is due, and returns what has arrived.
+    pub(super) fn settle(&self) -> Vec<Message> {
+        self.engine.timer.fire(self.engine.now());
+        while self.engine.pool.help() {}
+        self.received()
+    }
+
+    pub(super) fn pass(&self, time: Duration) -> Vec<Message> {
+        self.machine.clock.fetch_add(time.as_nanos() as u64, Relaxed);
+        self.settle()
+    }
+
+    /// Sends a request that must get exactly one answer, in JSON.
+    pub(super) fn request(&self, subject: &str, headers: &str, payload: &str) -> Value {
+        self.send(subject, headers, payload.as_bytes());
+        match &self.settle()[..] {
+            [answer] => body(answer),
+            answers => panic!("{subject} was answered with {answers:?}"),
+        }
+    }
+
+    pub(super) fn publish(&self, subject: &str, payload: &str) -> Value {
+        self.request(subject, "", payload)
+    }
+
+    pub(super) fn api(&self, subject: &str, body: Value) -> Value {
+        self.request(&format!("$JS.API.{subject}"), "", &body.to_string())
+    }
+
+    /// Creates a stream on the subjects under its name.
+    pub(super) fn try_create(&self, name: &str, mut config: Value) -> Value {
+        config["name"] = name.into();
+        config["subjects"] = json!([format!("{name}.>")]);
+        self.api(&format!("STREAM.CREATE.{name}"), config)
+    }
+
+    #[track_caller]
+    pub(super) fn create(&self, name: &str, config: Value) {
+        assert_ok(&self.try_create(name, config));
+    }
+
+    pub(super) fn consume(&self, stream: &str, name: &str) -> Value {
+        let config = json!({"durable_name": name, "ack_policy": "explicit"});
+        self.api(
+            &format!("CONSUMER.CREATE.{stream}.{name}"),
+            json!({"stream_name": stream, "config": config}),
+        )
+    }
+
+    pub(super) fn state(&self, stream: &str) -> Value {
+        self.api(&format!("STREAM.INFO.{stream}"), json!({}))["state"].take()
+    }
+
+    /// The messages that a pull gets at once.
+    pub(super) fn fetch(&self, stream: &str, consumer: &str, batch: usize) -> Vec<Message> {
+        let request = json!({"batch": batch, "no_wait": true}).to_string();
+        self.send(
+            &format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"),
+            "",
+            request.as_bytes(),
+        );
+        self.settle().into_iter().filter(|message| message.reply.is_some()).collect()
+    }
+
+    /// Acks a delivery, and says whether that was confirmed.
+    pub(super) fn ack(&self, delivery: &Message) -> bool {
+        self.send(delivery.reply.as_ref().unwrap(), "", b"+ACK");
+        !self.settle().is_empty()
+    }
+
+    /// Cuts the power, and turns it on again.
+    pub(super) fn crash(self) {
+        let disk = self.machine.disk.clone();
+        disk.cut_power_at(disk.operations());
+        drop(self);
+        disk.restart();
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.jetstream.close();
+            self.settle();
+        }
+    }
+}
+
+pub(super) fn body(message: &Message) -> Value {
+    serde_json::from_slice(&message.payload).unwrap_or_else(|_| panic!("not JSON: {message:?}"))
+}
+
+pub(super) fn error_code(answer: &Value) -> Option<u64> {
+    answer["error"]["err_code"].as_u64()
+}
+
+#[track_caller]
+pub(super) fn assert_ok(answer: &Value) {
+    assert_eq!(error_code(answer), None, "{answer}");
+}
+
+/// The stream sequence of a delivery.
+pub(super) fn sequence(delivery: &Message) -> u64 {
+    delivery.reply.as_ref().unwrap().tokens().nth(5).unwrap().parse().unwrap()
+}

@@ -1,0 +1,29 @@
+//! What a state machine is given for one step. It has no clock, thread, randomness or socket of its
+//! own, so the same inputs always give the same records and outputs.
+
+use gnatwire_jetstream_api::StreamConfig;
+use gnatwire_store::{Store, Time};
+
+use crate::outbox::Outbox;
+use crate::rules::Limits;
+
+/// The stream, as its consumers see it during one step.
+pub(crate) struct Turn<'a> {
+    pub now: Time,
+    pub store: &'a mut Store,
+    pub config: &'a StreamConfig,
+    pub limits: &'a Limits,
+    pub out: &'a mut Outbox,
+    pub env: &'a mut dyn Environment,
+}
+
+/// The world outside a stream, as far as decisions depend on it.
+pub(crate) trait Environment {
+    /// Whether any subscription matches `subject`.
+    fn has_interest(&self, subject: &[u8]) -> bool;
+
+    /// Whether a member of `queue` matches `subject`; for `None`, a subscription in no group.
+    fn has_queue_interest(&self, subject: &[u8], queue: Option<&str>) -> bool;
+
+    fn random(&mut self) -> u64;
+}
