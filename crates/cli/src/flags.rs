@@ -53,6 +53,7 @@ const FLAGS: &[(&[&str], Meaning)] = &[
     (&["sd", "store_dir"], Meaning::Key("store_dir")),
     (&["profile"], Meaning::Key("prof_port")),
     (&["ms", "https_port"], Meaning::Key("https_port")),
+    (&["js", "jetstream"], Meaning::Switch(&["jetstream"])),
     (&["T", "logtime"], Meaning::Switch(&["logtime"])),
     (&["logtime_utc"], Meaning::Switch(&["logtime_utc"])),
     (&["D", "debug"], Meaning::Switch(&["debug"])),
@@ -65,7 +66,6 @@ const FLAGS: &[(&[&str], Meaning)] = &[
     (&["t"], Meaning::Check),
     (&["h", "help"], Meaning::Help),
     (&["v", "version"], Meaning::Version),
-    (&["js", "jetstream"], Meaning::RefusedSwitch("JetStream")),
     (&["user", "pass", "auth"], Meaning::Refused("authentication")),
     (&["tls", "tlsverify", "help_tls"], Meaning::RefusedSwitch("TLS")),
     (&["tlscert", "tlskey", "tlscacert"], Meaning::Refused("TLS")),
@@ -204,7 +204,7 @@ mod tests {
                 meaning,
                 Meaning::Refused(_)
                     | Meaning::RefusedSwitch(_)
-                    | Meaning::Key("store_dir" | "prof_port" | "https_port")
+                    | Meaning::Key("prof_port" | "https_port")
             );
             assert!(!served || names.iter().all(listed), "{names:?}");
         }

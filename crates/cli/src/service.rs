@@ -122,6 +122,7 @@ impl Service<'_> {
             ("listen (host and port)", now.listen != next.listen),
             ("client_advertise", now.client_advertise != next.client_advertise),
             ("http (the monitoring address)", now.monitor != next.monitor),
+            ("jetstream", now.jetstream != next.jetstream),
             ("http_base_path", now.monitor_base_path != next.monitor_base_path),
         ] {
             if changed {

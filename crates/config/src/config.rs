@@ -23,6 +23,9 @@ pub struct Config {
     pub monitor: Option<Address>,
     /// What precedes each monitoring path: empty, or like `/nats`, without a final slash.
     pub monitor_base_path: String,
+    /// JetStream's settings, if it is on.
+    #[cfg(feature = "jetstream")]
+    pub jetstream: Option<gnatwire_jetstream::Options>,
     /// The settings that belong to a whole process. A program that embeds a server may ignore them.
     pub process: Process,
     /// What was accepted but deserves a line in the log, such as a key that has no effect.
@@ -81,6 +84,8 @@ impl Default for Config {
             client_advertise: None,
             monitor: None,
             monitor_base_path: String::new(),
+            #[cfg(feature = "jetstream")]
+            jetstream: None,
             process: Process::default(),
             warnings: Vec::new(),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::Limits;
 
-/// JetStream's settings. Start from [`Options::new`], and set fields.
+/// JetStream's settings. Start from [`Options::directory`] or [`Options::temporary`], and set fields.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
@@ -28,6 +28,16 @@ pub struct Options {
 }
 
 impl Options {
+    /// The defaults, with file streams in `jetstream` under `path`.
+    pub fn directory(path: impl Into<PathBuf>) -> Self {
+        Self::new(Storage::Directory(path.into()))
+    }
+
+    /// The defaults, with file streams in a directory that is removed when JetStream stops.
+    pub fn temporary() -> Self {
+        Self::new(Storage::Temporary)
+    }
+
     /// The defaults, with file streams in `storage`.
     pub fn new(storage: Storage) -> Self {
         Self {

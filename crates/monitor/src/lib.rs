@@ -7,6 +7,8 @@ mod connz;
 mod format;
 mod healthz;
 mod http;
+#[cfg(feature = "jetstream")]
+mod jetstream;
 mod process;
 mod routes;
 mod varz;
@@ -24,6 +26,8 @@ pub struct Monitor {
     broker: Broker,
     clients: Option<Address>,
     base_path: String,
+    #[cfg(feature = "jetstream")]
+    jetstream: Option<Arc<gnatwire_jetstream::JetStream>>,
 }
 
 /// What the handlers share.
@@ -39,13 +43,26 @@ struct Site {
 impl Monitor {
     /// Monitors `broker`.
     pub fn new(broker: Broker) -> Self {
-        Self { broker, clients: None, base_path: String::new() }
+        Self {
+            broker,
+            clients: None,
+            base_path: String::new(),
+            #[cfg(feature = "jetstream")]
+            jetstream: None,
+        }
     }
 
     /// Reports that clients connect at `address`.
     #[must_use]
     pub fn clients_at(self, address: Address) -> Self {
         Self { clients: Some(address), ..self }
+    }
+
+    /// Reports on `jetstream` too.
+    #[cfg(feature = "jetstream")]
+    #[must_use]
+    pub fn jetstream(self, jetstream: Arc<gnatwire_jetstream::JetStream>) -> Self {
+        Self { jetstream: Some(jetstream), ..self }
     }
 
     /// Puts `path` before each endpoint: with `/nats`, there is `/nats/varz`.

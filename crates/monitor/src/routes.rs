@@ -40,7 +40,7 @@ async fn answer(
             Err(problem) => (StatusCode::BAD_REQUEST, problem).into_response(),
         },
         "/healthz" => {
-            let (status, health) = healthz::report(&site.monitor.broker);
+            let (status, health) = healthz::report(&site.monitor, &query);
             json(status, &health)
         }
         _ => {

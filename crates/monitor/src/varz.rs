@@ -33,6 +33,9 @@ pub(crate) struct Varz {
     max_payload: usize,
     max_pending: usize,
     write_deadline: u128,
+    #[cfg(feature = "jetstream")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jetstream: Option<crate::jetstream::Summary>,
     start: Timestamp,
     now: Timestamp,
     uptime: String,
@@ -82,6 +85,8 @@ pub(crate) fn report(site: &Site) -> Varz {
         max_payload: options.max_payload,
         max_pending: options.max_pending,
         write_deadline: options.write_deadline.as_nanos(),
+        #[cfg(feature = "jetstream")]
+        jetstream: site.monitor.jetstream.as_deref().map(crate::jetstream::summary),
         start: format::timestamp(broker.started()),
         now: format::timestamp(now),
         uptime: format::uptime(format::between(broker.started(), now)),

@@ -23,6 +23,8 @@ pub struct ServerBuilder {
     #[cfg(feature = "monitor")]
     monitor_base_path: String,
     monitor: Option<String>,
+    #[cfg(feature = "jetstream")]
+    jetstream: Option<crate::jetstream::Options>,
 }
 
 /// A server could not start. Nothing of it is left running.
@@ -38,6 +40,10 @@ pub enum StartError {
     /// An address could not be listened on.
     #[error(transparent)]
     Listen(#[from] ListenError),
+    /// JetStream's store could not be opened.
+    #[cfg(feature = "jetstream")]
+    #[error(transparent)]
+    JetStream(#[from] crate::jetstream::StartError),
     /// The configuration needs this Cargo feature, which is off.
     #[error("the configuration needs gnatwire's Cargo feature {0:?}")]
     MissingFeature(&'static str),
@@ -78,6 +84,24 @@ impl ServerBuilder {
         Self { monitor_base_path: path.into(), ..self }
     }
 
+    /// Turns JetStream on. Temporary storage leaves nothing behind, which suits tests.
+    ///
+    /// ```
+    /// use gnatwire::{Server, jetstream};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), gnatwire::StartError> {
+    /// let server = Server::builder().jetstream(jetstream::Options::temporary()).start().await?;
+    /// let store = server.store_dir().unwrap().to_owned();
+    /// server.shutdown().await;
+    /// assert!(!store.exists());
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "jetstream")]
+    pub fn jetstream(self, options: crate::jetstream::Options) -> Self {
+        Self { jetstream: Some(options), ..self }
+    }
+
     /// Takes the options and addresses of a configuration file, in place of any set so far. As with
     /// nats-server, a file that names no address listens on `0.0.0.0:4222`. Its settings for a whole
     /// process, such as the log file, are left to you.
@@ -99,6 +123,8 @@ impl ServerBuilder {
             #[cfg(feature = "monitor")]
             monitor_base_path: config.monitor_base_path.clone(),
             monitor: config.monitor.as_ref().map(Address::to_string),
+            #[cfg(feature = "jetstream")]
+            jetstream: config.jetstream.clone(),
         }
     }
 
@@ -118,6 +144,10 @@ impl ServerBuilder {
         let monitor = bind(self.monitor).await?;
 
         let mut server = Server::new(broker);
+        #[cfg(feature = "jetstream")]
+        if let Some(options) = self.jetstream {
+            server.serve_jetstream(options).await?;
+        }
         #[cfg(feature = "monitor")]
         if let Some(listener) = monitor {
             server.serve_monitor(listener, &self.monitor_base_path, clients.as_ref());

@@ -32,9 +32,12 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `config` | yes | Reading nats-server's configuration files |
+//! | `jetstream` | yes | Streams and consumers |
 //! | `monitor` | yes | `/varz`, `/connz` and `/healthz` over HTTP |
 
 mod builder;
+#[cfg(feature = "jetstream")]
+pub mod jetstream;
 mod listen;
 mod server;
 

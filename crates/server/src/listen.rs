@@ -56,6 +56,10 @@ impl Server {
         if let Some(clients) = clients {
             monitor = monitor.clients_at(clients.address().clone());
         }
+        #[cfg(feature = "jetstream")]
+        if let Some(jetstream) = &self.jetstream {
+            monitor = monitor.jetstream(jetstream.clone());
+        }
         self.monitor = Some(Port::new("http", &listener));
         self.tasks.spawn(monitor.serve(listener));
     }

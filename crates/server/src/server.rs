@@ -8,7 +8,8 @@ use crate::ServerBuilder;
 use crate::listen::Port;
 
 /// A running NATS server. Dropping it stops it: its ports close at once, and its tasks end by
-/// themselves. [`shutdown`](Self::shutdown) also waits for them.
+/// themselves. [`shutdown`](Self::shutdown) also waits for them, and for the store directory to be
+/// free for another server.
 ///
 /// It starts in well under a millisecond, so each test can have its own:
 ///
@@ -27,6 +28,8 @@ pub struct Server {
     pub(crate) broker: Broker,
     pub(crate) clients: Option<Port>,
     pub(crate) monitor: Option<Port>,
+    #[cfg(feature = "jetstream")]
+    pub(crate) jetstream: Option<std::sync::Arc<gnatwire_jetstream::JetStream>>,
     /// One for each port.
     pub(crate) tasks: TaskTracker,
 }
@@ -38,7 +41,14 @@ impl Server {
     }
 
     pub(crate) fn new(broker: Broker) -> Self {
-        Self { broker, clients: None, monitor: None, tasks: TaskTracker::new() }
+        Self {
+            broker,
+            clients: None,
+            monitor: None,
+            #[cfg(feature = "jetstream")]
+            jetstream: None,
+            tasks: TaskTracker::new(),
+        }
     }
 
     /// A new in-process client. It does not keep the server running.
@@ -118,20 +128,28 @@ impl Server {
     pub async fn shutdown(&self) {
         self.close();
         self.tasks.wait().await;
+        // Before the connections close, so that what it has received is still answered.
+        #[cfg(feature = "jetstream")]
+        if let Some(jetstream) = &self.jetstream {
+            jetstream.shutdown().await;
+        }
         self.broker.shutdown().await;
     }
 
+    /// Takes no more connections or stream work.
     fn close(&self) {
         if self.tasks.close() {
             tracing::info!("Initiating Shutdown...");
         }
         self.clients.iter().chain(&self.monitor).for_each(|port| port.listener.close());
-        self.broker.close();
+        #[cfg(feature = "jetstream")]
+        self.jetstream.iter().for_each(|jetstream| jetstream.close());
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
         self.close();
+        self.broker.close();
     }
 }

@@ -18,7 +18,7 @@ fn help_and_version_go_to_standard_output() {
 #[test]
 fn a_wrong_flag_is_named_and_nothing_starts() {
     for (flags, message) in [
-        ("-js", "-js is not supported: gnatwire has no JetStream"),
+        ("--tls", "--tls is not supported: gnatwire has no TLS"),
         ("--pass=hunter2", "--pass is not supported: gnatwire has no authentication"),
         ("--auth off", "--auth is not supported: gnatwire has no authentication"),
         ("--tls", "--tls is not supported: gnatwire has no TLS"),
@@ -51,9 +51,9 @@ fn testing_a_good_file_shows_its_warnings_and_writes_nothing() {
 #[test]
 fn a_bad_file_fails_both_a_test_and_a_start() {
     for flags in ["-t -c conf", "-c conf"] {
-        let (code, said) = Folder::with("\nmax_paylod: 1\njetstream {}").run(flags);
+        let (code, said) = Folder::with("\nmax_paylod: 1\ntls {}").run(flags);
         assert_eq!(code, 1);
-        for part in ["conf:2:1: unknown key", "2 | max_paylod: 1", "conf:3:1: \"jetstream\""] {
+        for part in ["conf:2:1: unknown key", "2 | max_paylod: 1", "conf:3:1: \"tls\""] {
             assert!(said.contains(part), "{said}");
         }
     }

@@ -1,5 +1,6 @@
 //! A configuration while its keys are being applied, and the rules that span several keys.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gnatwire_core::{Options, OptionsError};
@@ -19,6 +20,9 @@ pub(super) struct Draft {
     pub(super) advertise: Endpoint,
     pub(super) monitor: Endpoint,
     pub(super) monitor_base_path: String,
+    #[cfg(feature = "jetstream")]
+    pub(super) jetstream: super::jetstream::Draft,
+    pub(super) store_dir: Option<PathBuf>,
     pub(super) log: LogOptions,
     pub(super) trace_verbose: bool,
     pub(super) process: Process,
@@ -33,6 +37,7 @@ impl Draft {
         if let Err(error) = self.broker.validate() {
             blame(&error, places, report);
         }
+        self.check_store_dir(places, report);
         let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.to_owned());
         let port = self.listen.port.unwrap_or(DEFAULT_PORT);
         let Endpoint { host: advertised_host, port: advertised_port } = self.advertise;
@@ -51,8 +56,26 @@ impl Draft {
             monitor: self.monitor.port.map(|port| Address::new(monitor_host, port)),
             listen: Address::new(host, port),
             monitor_base_path: self.monitor_base_path,
+            #[cfg(feature = "jetstream")]
+            jetstream: self.jetstream.finish(self.store_dir),
             process: Process { log, ..self.process },
             warnings: Vec::new(),
+        }
+    }
+
+    fn check_store_dir(&self, places: &Places, report: &mut Report) {
+        #[cfg(feature = "jetstream")]
+        if self.jetstream.is_enabled() {
+            let has_dir = self.store_dir.is_some() || self.jetstream.has_store_dir();
+            if let Some(&span) = places.get("jetstream").filter(|_| !has_dir) {
+                let message = "no store_dir is set, so streams are kept in the temporary \
+                               directory, which a reboot may empty";
+                report.warn(Problem::new(span, message));
+            }
+            return;
+        }
+        if let Some(&span) = places.get("store_dir").filter(|_| self.store_dir.is_some()) {
+            report.warn(Problem::new(span, "\"store_dir\" has no effect: JetStream is off"));
         }
     }
 

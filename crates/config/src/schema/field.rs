@@ -99,6 +99,20 @@ impl<'a> Field<'a> {
         Ok(pairs.collect())
     }
 
+    /// A block of the keys in `table`.
+    #[cfg(feature = "jetstream")]
+    pub(super) fn block<T>(
+        &mut self,
+        table: &[super::table::Key<T>],
+        target: &mut T,
+    ) -> Result<(), Problem> {
+        let Kind::Block(entries) = &self.value.kind else {
+            return Err(self.must_be("a block, such as { key: value }"));
+        };
+        super::table::read_block(table, entries, target, self.report);
+        Ok(())
+    }
+
     fn element(&mut self, value: &'a Value) -> Option<&'a str> {
         match &value.kind {
             Kind::Text(text) => return Some(text),

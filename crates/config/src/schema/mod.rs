@@ -7,6 +7,8 @@
 mod address;
 mod draft;
 mod field;
+#[cfg(feature = "jetstream")]
+mod jetstream;
 mod quantity;
 mod table;
 mod top_level;
@@ -39,5 +41,9 @@ pub(crate) fn may_show_value(key: &str, value: &str) -> bool {
         }
         None => false,
     };
+    #[cfg(feature = "jetstream")]
+    if table::serves(jetstream::KEYS, key) || table::serves(jetstream::LIMITS, key) {
+        return !value.contains('@');
+    }
     field::switch(value).is_some() || (!value.contains('@') && harmless_key())
 }

@@ -45,6 +45,12 @@ impl<T> Key<T> {
     }
 }
 
+/// An assignment that fits on a row of the table.
+pub(super) fn set<T>(setting: &mut T, value: T) -> Result<(), Problem> {
+    *setting = value;
+    Ok(())
+}
+
 /// Where each key that was given has its value, by the key's first name.
 pub(super) type Places = BTreeMap<&'static str, Span>;
 
@@ -113,6 +119,11 @@ fn unknown<T>(keys: &[Key<T>], entry: &Entry) -> Problem {
 
 pub(super) fn find<'a, T>(keys: &'a [Key<T>], name: &str) -> Option<&'a Key<T>> {
     keys.iter().find(|key| key.names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+}
+
+#[cfg(feature = "jetstream")]
+pub(super) fn serves<T>(keys: &[Key<T>], name: &str) -> bool {
+    find(keys, name).is_some_and(|key| matches!(key.rule, Rule::Served(_)))
 }
 
 /// The key that `typed` is most likely a slip for: a few letters off, or else cut short.

@@ -4,11 +4,11 @@ use std::num::{NonZeroU64, NonZeroUsize};
 
 use super::draft::Draft;
 use super::field::{Field, switch};
-use super::table::Key;
+use super::table::{Key, set};
 use crate::diagnostic::Problem;
 use crate::syntax::{Kind, Value};
 
-const GO_INTERNALS: &str = "it tunes nats-server's Go internals";
+pub(super) const GO_INTERNALS: &str = "it tunes nats-server's Go internals";
 const OPERATORS: &str = "operator mode";
 
 #[rustfmt::skip]
@@ -52,6 +52,10 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     // There is no system account either way.
     Key::served(&["no_system_account", "no_system", "no_sys_acc"], |_, f| f.switch().map(drop)),
 
+    #[cfg(feature = "jetstream")]
+    Key::served(&["jetstream"], |d, f| d.jetstream.read(f)),
+    Key::served(&["store_dir", "storedir"], |d, f| set(&mut d.store_dir, f.path()?)),
+
     // The process.
     Key::served(&["debug"], |d, f| set(&mut d.log.debug, f.switch()?)),
     Key::served(&["trace"], |d, f| set(&mut d.log.trace, f.switch()?)),
@@ -69,10 +73,10 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::ignored(&["prof_port"], GO_INTERNALS),
     Key::ignored(&["prof_block_rate"], GO_INTERNALS),
     Key::ignored(&["disable_sublist_cache", "no_sublist_cache"], GO_INTERNALS),
-    Key::ignored(&["store_dir", "storedir"], "JetStream is off"),
 
-    Key::refused(&["jetstream"], "JetStream", is_disabled),
-    Key::refused(&["default_js_domain"], "JetStream", is_empty),
+    #[cfg(not(feature = "jetstream"))]
+    Key::refused(&["jetstream"], "JetStream without its Cargo feature", is_disabled),
+    Key::refused(&["default_js_domain"], "JetStream domains", is_empty),
     Key::refused(&["authorization"], "authentication", is_empty),
     Key::refused(&["no_auth_user"], "authentication", is_empty),
     Key::refused(&["accounts"], "configurable accounts", is_empty),
@@ -107,12 +111,6 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::refused(&["trace_headers"], "trace of headers alone", is_false),
 ];
 
-/// An assignment that fits on a row of the table.
-fn set<T>(setting: &mut T, value: T) -> Result<(), Problem> {
-    *setting = value;
-    Ok(())
-}
-
 /// Tags are a set, and nats-server folds their case.
 fn tags(field: &mut Field<'_>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
@@ -129,7 +127,7 @@ fn is_false(value: &Value) -> bool {
     matches!(&value.kind, Kind::Text(text) if switch(text) == Some(false))
 }
 
-fn is_empty(value: &Value) -> bool {
+pub(super) fn is_empty(value: &Value) -> bool {
     match &value.kind {
         Kind::Text(text) => text.is_empty() || is_false(value),
         Kind::List(values) => values.is_empty(),
@@ -143,6 +141,7 @@ fn is_no_port(value: &Value) -> bool {
 }
 
 /// A block, even an empty one, turns JetStream on unless it says otherwise.
+#[cfg(not(feature = "jetstream"))]
 fn is_disabled(value: &Value) -> bool {
     let Kind::Block(entries) = &value.kind else { return is_false(value) };
     let enabled = |key: &str| matches!(&*key.to_lowercase(), "enabled" | "enable");

@@ -117,9 +117,6 @@ fn the_last_of_a_repeated_key_counts_whatever_its_case_or_alias() {
 #[test]
 fn a_key_that_is_not_served_is_refused_by_name() {
     for (key, value) in [
-        ("jetstream", "enabled"),
-        ("JetStream", "{}"),
-        ("jetstream", "{ store_dir: /x }"),
         ("authorization", "{ token: t }"),
         ("tls", "{}"),
         ("https_port", "8443"),
@@ -151,7 +148,7 @@ fn a_key_without_effect_gets_a_warning() {
     let warnings: Vec<String> = config.warnings.iter().map(ToString::to_string).collect();
     let expected = [
         "<text>:1:1: \"prof_port\" has no effect: it tunes nats-server's Go internals",
-        "<text>:2:1: \"store_dir\" has no effect: JetStream is off",
+        "<text>:2:12: \"store_dir\" has no effect: JetStream is off",
     ];
     assert_eq!(warnings, expected);
 }

@@ -3,6 +3,8 @@
 
 mod errors;
 mod files;
+#[cfg(feature = "jetstream")]
+mod jetstream;
 mod keys;
 mod limits;
 mod variables;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod clients;
+mod jetstream;
 mod lifecycle;
 mod monitoring;
 mod transcripts;
