@@ -9,6 +9,8 @@
 //! | [`Filter`] | A set of subjects, with subset and overlap tests |
 //! | [`Index`] | Many subscriptions, found by subject |
 //! | [`FilterMap`] | One value per filter, found by subject; what `Index` is built on |
+//! | [`SubjectMap`] | One value per subject, found by subject or by filter; compact |
+//! | [`Transform`] | Rewrites the subjects that match a filter |
 //!
 //! ```
 //! use gnatwire_subject::{Filter, Index};
@@ -27,11 +29,15 @@ mod filter;
 mod filter_map;
 mod index;
 mod subject;
+mod subject_map;
 mod syntax;
 mod text;
+mod transform;
 
 pub use filter::{Filter, ToFilter};
 pub use filter_map::FilterMap;
 pub use index::{Index, SubscriptionId};
 pub use subject::{Subject, ToSubject};
+pub use subject_map::SubjectMap;
 pub use syntax::{SubjectError, SubjectErrorKind};
+pub use transform::{Transform, TransformError};

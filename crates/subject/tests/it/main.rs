@@ -2,4 +2,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod model;
+mod subject_map;
 mod syntax;
+mod transform;
