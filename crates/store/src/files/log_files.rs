@@ -1,0 +1,167 @@
+//! The directory of one open log.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::RwLock;
+
+use super::if_present;
+use super::shared::Shared;
+use crate::format::Salt;
+use crate::index::page::{Card, Page};
+use crate::{DiskFile, LogId};
+
+/// A segment's id is its number; with this bit, compaction made it, and it holds only messages.
+pub(crate) const PACK: u64 = 1 << 62;
+pub(crate) const TEMPORARY: &str = ".tmp";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Data,
+    Index,
+}
+
+pub(crate) fn segment_name(id: u64, part: Part) -> String {
+    let kind = if id & PACK == 0 { "seg" } else { "pack" };
+    format!("{:010}.{kind}{}", id & !PACK, if part == Part::Index { ".idx" } else { "" })
+}
+
+pub(crate) fn parse_segment_name(name: &str) -> Option<(u64, Part)> {
+    let number = name.split('.').next()?.parse().ok().filter(|&number: &u64| number < PACK)?;
+    let forms = [Part::Data, Part::Index].map(|part| [(number, part), (number | PACK, part)]);
+    forms.into_iter().flatten().find(|&(id, part)| segment_name(id, part) == name)
+}
+
+pub(crate) struct LogFiles {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) id: LogId,
+    pub(crate) dir: PathBuf,
+    pub(crate) salt: Salt,
+    /// Keys the caches. A log that is opened again must not see what was cached before.
+    opening: u64,
+    fenced: RwLock<bool>,
+}
+
+impl LogFiles {
+    /// Supersedes any earlier opening of this log.
+    pub(crate) fn new(shared: &Arc<Shared>, id: LogId) -> Arc<Self> {
+        shared.fence(id);
+        let files = Arc::new(Self {
+            shared: Arc::clone(shared),
+            id,
+            dir: shared.path.join(id.to_string()),
+            salt: Salt::of(id),
+            opening: shared.openings.fetch_add(1, Relaxed),
+            fenced: RwLock::new(false),
+        });
+        shared.open_logs.lock().insert(id, Arc::downgrade(&files));
+        files
+    }
+
+    pub(super) fn fence(&self) {
+        *self.fenced.write() = true;
+        self.uncache(0, u64::MAX);
+    }
+
+    /// Runs `work`, unless the log has since been opened again or deleted. Everything that changes a
+    /// file goes through here.
+    pub(crate) fn guarded<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let fenced = self.fenced.read();
+        if *fenced {
+            return Err(io::Error::other("the log was opened again or deleted"));
+        }
+        let result = work();
+        self.shared.restock_spares();
+        result
+    }
+
+    /// Opens a file for the caller alone. Each descriptor hears of a failed sync once, so whoever
+    /// syncs beside the commit path must not use the commit path's.
+    pub(crate) fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        self.shared.insisting(|disk| disk.open(&self.dir.join(name)))
+    }
+
+    pub(crate) fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        self.shared.insisting(|disk| disk.create(&self.dir.join(name)))
+    }
+
+    /// A file through the folder's cache of descriptors, which `open` fills.
+    pub(crate) fn cached(
+        &self,
+        segment: u64,
+        part: Part,
+        open: impl FnOnce(&Self, &str) -> io::Result<Arc<dyn DiskFile>>,
+    ) -> io::Result<Arc<dyn DiskFile>> {
+        let key = (self.opening, segment, part as u64);
+        if let Some(file) = self.shared.descriptors.lock().get(key) {
+            return Ok(file);
+        }
+        let file = open(self, &segment_name(segment, part))?;
+        self.shared.descriptors.lock().insert(key, Arc::clone(&file), 1);
+        Ok(file)
+    }
+
+    pub(crate) fn cached_page(&self, card: &Card) -> Option<Arc<Page>> {
+        self.shared.pages.lock().get((self.opening, card.segment, card.sequences.start))
+    }
+
+    pub(crate) fn cache_page(&self, card: &Card, page: Arc<Page>) {
+        let (key, weight) = ((self.opening, card.segment, card.sequences.start), page.weight());
+        self.shared.pages.lock().insert(key, page, weight);
+    }
+
+    pub(crate) fn uncache_page(&self, card: &Card) {
+        self.shared.pages.lock().remove((self.opening, card.segment, card.sequences.start));
+    }
+
+    fn uncache(&self, first_segment: u64, last_segment: u64) {
+        let (from, to) = ((self.opening, first_segment, 0), (self.opening, last_segment, u64::MAX));
+        self.shared.pages.lock().remove_between(from, to);
+        self.shared.descriptors.lock().remove_between(from, to);
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> io::Result<()> {
+        if_present(self.shared.disk.remove(&self.dir.join(name))).map(drop)
+    }
+
+    pub(crate) fn remove_segment(&self, id: u64) -> io::Result<()> {
+        self.uncache(id, id);
+        self.remove(&segment_name(id, Part::Index))?;
+        self.remove(&segment_name(id, Part::Data))
+    }
+
+    pub(crate) fn sync_dir(&self) -> io::Result<()> {
+        self.shared.sync_dir(&self.dir)
+    }
+
+    /// Makes the file `name` appear, whole and durable, or not at all. It may draw on the reserve
+    /// for `len` bytes.
+    pub(crate) fn replace<T>(
+        &self,
+        name: &str,
+        len: u64,
+        fill: impl FnOnce(&dyn DiskFile) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let temporary = format!("{name}{TEMPORARY}");
+        let attempt = || {
+            let file = self.shared.reserve.draw(|| self.create(&temporary))?;
+            file.truncate(0)?;
+            self.shared.reserve.draw(|| file.allocate(0, len))?;
+            let filled = fill(&*file)?;
+            file.sync()?;
+            self.shared.disk.rename(&self.dir.join(&temporary), &self.dir.join(name))?;
+            Ok(filled)
+        };
+        let filled = attempt().inspect_err(|_: &io::Error| drop(self.remove(&temporary)))?;
+        self.sync_dir()?;
+        Ok(filled)
+    }
+}
+
+impl Drop for LogFiles {
+    fn drop(&mut self) {
+        self.uncache(0, u64::MAX);
+    }
+}

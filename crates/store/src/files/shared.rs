@@ -1,0 +1,112 @@
+//! What the logs of a folder have in common: the lock, the caches, and what is held in reserve.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::log_files::LogFiles;
+use super::lru::Lru;
+use super::reserve::Reserve;
+use crate::disk::is_out_of_descriptors;
+use crate::index::page::Page;
+use crate::{Disk, DiskFile, FolderOptions, LogId};
+
+pub(crate) const RESERVE: &str = "reserve";
+/// Descriptors held only to be closed when the process has run out.
+const SPARES: usize = 4;
+
+pub(crate) struct Shared {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) path: PathBuf,
+    pub(crate) options: FolderOptions,
+    pub(crate) reserve: Reserve,
+    pub(super) pages: Mutex<Lru<Arc<Page>>>,
+    pub(super) descriptors: Mutex<Lru<Arc<dyn DiskFile>>>,
+    pub(super) open_logs: Mutex<BTreeMap<LogId, Weak<LogFiles>>>,
+    pub(super) openings: AtomicU64,
+    spares: Mutex<Vec<Arc<dyn DiskFile>>>,
+    _lock: Arc<dyn DiskFile>,
+}
+
+impl Shared {
+    pub(crate) fn new(
+        disk: Arc<dyn Disk>,
+        path: &Path,
+        options: FolderOptions,
+        lock: Arc<dyn DiskFile>,
+    ) -> io::Result<Self> {
+        let (reserve, free) = (disk.create(&path.join(RESERVE))?, disk.available_space(path));
+        let shared = Self {
+            reserve: Reserve::new(reserve, options.reserve_bytes, free)?,
+            disk,
+            path: path.to_owned(),
+            options,
+            pages: Mutex::new(Lru::new(options.cache_bytes)),
+            descriptors: Mutex::new(Lru::new(options.max_open_files)),
+            open_logs: Mutex::default(),
+            openings: AtomicU64::new(0),
+            spares: Mutex::default(),
+            _lock: lock,
+        };
+        // On a full disk the folder must open all the same, so that it can be emptied.
+        let _ = shared.refill_reserve();
+        shared.restock_spares();
+        Ok(shared)
+    }
+
+    pub(crate) fn refill_reserve(&self) -> io::Result<()> {
+        self.reserve.refill(|| self.disk.available_space(&self.path))
+    }
+
+    pub(crate) fn restock_spares(&self) {
+        let mut spares = self.spares.lock();
+        while spares.len() < SPARES
+            && let Ok(spare) = self.disk.open(&self.path.join(RESERVE))
+        {
+            spares.push(spare);
+        }
+    }
+
+    /// Runs `attempt`, closing cached files for as long as it lacks a descriptor.
+    pub(crate) fn evicting<T>(
+        &self,
+        attempt: impl Fn(&dyn Disk) -> io::Result<T>,
+    ) -> io::Result<T> {
+        loop {
+            match attempt(&*self.disk) {
+                Err(error) if is_out_of_descriptors(&error) && self.descriptors.lock().evict() => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// As [`evicting`](Self::evicting), and then closing the spares.
+    pub(crate) fn insisting<T>(
+        &self,
+        attempt: impl Fn(&dyn Disk) -> io::Result<T>,
+    ) -> io::Result<T> {
+        loop {
+            match self.evicting(&attempt) {
+                Err(error)
+                    if is_out_of_descriptors(&error) && self.spares.lock().pop().is_some() => {}
+                result => return result,
+            }
+        }
+    }
+
+    pub(crate) fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        self.insisting(|disk| disk.sync_dir(dir))
+    }
+
+    /// Waits for the writes and jobs of whoever has this log open, and fails any that come later.
+    pub(crate) fn fence(&self, id: LogId) {
+        let earlier = self.open_logs.lock().remove(&id);
+        if let Some(earlier) = earlier.and_then(|files| files.upgrade()) {
+            earlier.fence();
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The structures that find messages. None of them does I/O.
+
+pub(crate) mod page;
+pub(crate) mod sequence_set;
+pub(crate) mod subjects;
+pub(crate) mod summary;

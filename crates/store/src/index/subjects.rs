@@ -1,0 +1,254 @@
+//! For each subject, how many messages it has and where they are.
+
+use std::borrow::Cow;
+
+use gnatwire_subject::{Filter, SubjectMap};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use crate::format::fields::{Fields, put_counted, put_number, put_numbers};
+
+/// In the map, this bit marks a key of the slab. Without it, the value is the subject's one sequence.
+pub(crate) const SEVERAL: u64 = 1 << 63;
+/// A key-value history is at most 64, and is one longer between a put and its removal.
+const MAX_LISTED: u64 = 65;
+
+/// The messages of one subject.
+#[derive(Debug, Clone)]
+pub(crate) struct History {
+    pub(crate) count: u64,
+    /// If not `listed`, these two may have been removed: the messages then lie between them.
+    pub(crate) first: u64,
+    pub(crate) last: u64,
+    /// If `listed`, the step from each message to the next, as LEB128.
+    steps: SmallVec<[u8; 16]>,
+    listed: bool,
+    /// The checkpoint period in which its name last went into `Changes`.
+    noted: u32,
+}
+
+impl History {
+    fn single(seq: u64) -> Self {
+        Self { count: 1, first: seq, last: seq, steps: SmallVec::new(), listed: true, noted: 0 }
+    }
+
+    /// All its sequences, in order, if they are few enough to be kept.
+    pub(crate) fn list(&self) -> Option<impl Iterator<Item = u64>> {
+        let mut steps = Fields(&self.steps);
+        let next = move |seq: &u64| seq.checked_add(steps.number()?);
+        self.listed.then(|| std::iter::successors(Some(self.first), next))
+    }
+
+    #[inline]
+    fn push(&mut self, seq: u64) {
+        if self.listed && self.count < MAX_LISTED {
+            put_number(&mut self.steps, seq - self.last);
+        } else if self.listed {
+            (self.listed, self.steps) = (false, SmallVec::new());
+        }
+        self.count += 1;
+        self.last = seq;
+    }
+
+    /// `seq` is one of at least two.
+    #[inline]
+    fn remove(&mut self, seq: u64) {
+        if !self.listed {
+            self.count -= 1;
+        } else if seq == self.first {
+            let mut steps = Fields(&self.steps);
+            self.first += steps.number().unwrap_or(0);
+            let used = self.steps.len() - steps.0.len();
+            self.steps.drain(..used);
+            self.count -= 1;
+        } else {
+            let mut rest = Self { noted: self.noted, ..Self::single(self.first) };
+            let others = self.list().into_iter().flatten().skip(1);
+            others.filter(|&other| other != seq).for_each(|other| rest.push(other));
+            *self = rest;
+        }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_numbers(out, &[self.count, self.first]);
+        if self.count > 1 || !self.listed {
+            put_number(out, self.last - self.first);
+            put_counted(out, &self.steps);
+        }
+    }
+}
+
+/// The names of the subjects that changed since the last checkpoint.
+#[derive(Debug, Default)]
+struct Changes {
+    /// `None` once there are so many that writing every subject is cheaper.
+    names: Option<Vec<u8>>,
+    count: usize,
+    latest: usize,
+    period: u32,
+}
+
+impl Changes {
+    fn note(&mut self, subject: &[u8], subjects: usize) {
+        let Some(names) = &mut self.names else { return };
+        if self.count > subjects / 8 + 16 {
+            self.names = None;
+        } else if Fields(&names[self.latest..]).counted() != Some(subject) {
+            (self.latest, self.count) = (names.len(), self.count + 1);
+            put_counted(names, subject);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Subjects {
+    map: SubjectMap<u64>,
+    several: Slab<History>,
+    changes: Changes,
+}
+
+fn slab_key(value: u64) -> Option<usize> {
+    (value & SEVERAL != 0).then_some((value & !SEVERAL) as usize)
+}
+
+impl Subjects {
+    pub(crate) fn len(&self) -> usize {
+        self.map.len()
+    }
+
+    /// False if every subject has a single message, and so knows its first and last.
+    pub(crate) fn may_have_stale_ends(&self) -> bool {
+        !self.several.is_empty()
+    }
+
+    fn history(&self, value: u64) -> Cow<'_, History> {
+        match slab_key(value) {
+            Some(key) => Cow::Borrowed(&self.several[key]),
+            None => Cow::Owned(History::single(value)),
+        }
+    }
+
+    pub(crate) fn get(&self, subject: &[u8]) -> Option<Cow<'_, History>> {
+        self.map.get(subject).map(|&value| self.history(value))
+    }
+
+    pub(crate) fn walk(&self, filters: &[Filter], mut visit: impl FnMut(&[u8], &History)) {
+        self.map.walk(filters, |subject, &value| visit(subject, &self.history(value)));
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, subject: &[u8], seq: u64) {
+        let subjects = self.map.len();
+        if let Some(value) = self.map.get_mut(subject) {
+            let key = slab_key(*value);
+            let key = key.unwrap_or_else(|| self.several.insert(History::single(*value)));
+            *value = SEVERAL | key as u64;
+            let history = &mut self.several[key];
+            history.push(seq);
+            if std::mem::replace(&mut history.noted, self.changes.period) == self.changes.period {
+                return;
+            }
+        } else {
+            self.map.insert(subject, seq);
+        }
+        self.changes.note(subject, subjects);
+    }
+
+    /// Returns whether that was the subject's last message.
+    #[inline]
+    pub(crate) fn remove(&mut self, subject: &[u8], seq: u64) -> bool {
+        let subjects = self.map.len();
+        let Some(value) = self.map.get_mut(subject) else { return false };
+        let Some(key) = slab_key(*value).filter(|&key| self.several[key].count > 1) else {
+            self.changes.note(subject, subjects);
+            self.forget(subject);
+            return true;
+        };
+        let history = &mut self.several[key];
+        history.remove(seq);
+        if std::mem::replace(&mut history.noted, self.changes.period) != self.changes.period {
+            self.changes.note(subject, subjects);
+        }
+        if history.listed && history.count == 1 {
+            *value = self.several.remove(key).first;
+        }
+        false
+    }
+
+    fn forget(&mut self, subject: &[u8]) {
+        if let Some(key) = self.map.remove(subject).and_then(slab_key) {
+            self.several.remove(key);
+        }
+    }
+
+    /// Records the true first and last of a subject whose messages are not listed.
+    pub(crate) fn narrow(&mut self, subject: &[u8], first: u64, last: u64) {
+        if let Some(key) = self.map.get(subject).copied().and_then(slab_key) {
+            (self.several[key].first, self.several[key].last) = (first, last);
+        }
+    }
+
+    /// Writes all the subjects, or if it is allowed and shorter, those that changed since last time.
+    pub(crate) fn encode(&mut self, out: &mut Vec<u8>, whole: bool) {
+        let period = self.changes.period.wrapping_add(1).max(1);
+        let fresh = Changes { names: Some(Vec::new()), period, ..Changes::default() };
+        let changed = std::mem::replace(&mut self.changes, fresh).names.filter(|_| !whole);
+        out.push(u8::from(changed.is_none()));
+        let mut previous = Vec::new();
+        let mut put = |subject: &[u8], history: Option<&History>| {
+            let shared = previous.iter().zip(subject).take_while(|(a, b)| a == b).count();
+            let form = history.map_or(1, |it| if it.count == 1 && it.listed { 2 } else { 3 });
+            put_numbers(out, &[form, shared as u64]);
+            put_counted(out, &subject[shared..]);
+            if let Some(history) = history {
+                history.encode(out);
+            }
+            subject.clone_into(&mut previous);
+        };
+        if let Some(names) = changed {
+            let mut names = Fields(&names);
+            while let Some(subject) = names.counted() {
+                put(subject, self.get(subject).as_deref());
+            }
+        } else {
+            self.walk(&[], |subject, history| put(subject, Some(history)));
+        }
+        out.push(0);
+    }
+
+    /// Whether the next [`encode`](Self::encode) will write them all in any case.
+    pub(crate) fn all_changed(&self) -> bool {
+        self.changes.names.is_none()
+    }
+
+    /// Applies what [`encode`](Self::encode) wrote.
+    pub(crate) fn decode(&mut self, fields: &mut Fields<'_>) -> Option<()> {
+        if fields.u8()? == 1 {
+            *self = Self::default();
+        }
+        self.changes = Changes { names: Some(Vec::new()), period: 1, ..Changes::default() };
+        let mut subject = Vec::new();
+        while let form @ 1.. = fields.u8()? {
+            subject.truncate(fields.number()? as usize);
+            subject.extend_from_slice(fields.counted()?);
+            if form == 1 {
+                self.forget(&subject);
+                continue;
+            }
+            let [count, first] = fields.numbers().filter(|&[n, first]| n > 0 && first < SEVERAL)?;
+            let value = if form == 2 {
+                first
+            } else {
+                let last = first.checked_add(fields.number()?)?;
+                let steps = SmallVec::from_slice(fields.counted()?);
+                let listed = !steps.is_empty();
+                let history = History { count, first, last, steps, listed, noted: 0 };
+                SEVERAL | self.several.insert(history) as u64
+            };
+            if let Some(key) = self.map.insert(&subject, value).and_then(slab_key) {
+                self.several.remove(key);
+            }
+        }
+        Some(())
+    }
+}

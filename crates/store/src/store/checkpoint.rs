@@ -1,0 +1,244 @@
+//! Checkpoints: the state as of one batch, so that the log before it is needed only for its messages.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::{Segment, Store};
+use crate::files::log_files::{LogFiles, Part, segment_name};
+use crate::files::{chain, if_present};
+use crate::format::Magic;
+use crate::format::batch::Position;
+use crate::format::fields::{Fields, put_counted, put_number, put_numbers};
+use crate::index::page::{Card, Changed};
+use crate::index::sequence_set::SequenceSet;
+use crate::{Sequence, StoreError, Time};
+
+/// A chain may outgrow its first frame by half, and by this much.
+const CHAIN_SLACK: u64 = 16 << 10;
+/// With more subjects than this, writing them all is not worth doing in a frame of changes.
+const MANY_SUBJECTS: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Checkpoints {
+    /// The caller's state, as of the last capture.
+    pub(super) blobs: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Whether there are notes that `blobs` do not reflect.
+    pub(super) notes_outstanding: bool,
+    /// The work of replaying the log since the last capture, in bytes of messages.
+    pub(super) replay_cost: u64,
+    /// Whether something waits for the next one.
+    pub(super) asked: bool,
+    /// The generations last captured, and last made durable.
+    pub(super) captured: u64,
+    pub(super) durable: u64,
+    /// Whether the next frame may build on the files as they are, or will be.
+    pub(super) appendable: bool,
+    chain_len: u64,
+    first_frame_len: u64,
+    pub(super) last_frame_len: u64,
+    pub(super) pending: Option<Saving>,
+    pub(super) saving: bool,
+}
+
+/// Frames that have been captured, and the job that writes them.
+pub(super) struct Saving {
+    /// The batch that the last frame is as of.
+    pub(super) index: u64,
+    pub(super) generation: u64,
+    /// A checkpoint must not be durable before the messages that it tells of.
+    pub(super) unsynced_segment: Option<u64>,
+    offset: u64,
+    bytes: Vec<u8>,
+}
+
+impl Saving {
+    pub(super) fn run(&self, files: &LogFiles) -> io::Result<()> {
+        if let Some(segment) = self.unsynced_segment
+            && let Some(file) = if_present(files.open(&segment_name(segment, Part::Data)))?
+        {
+            // Whatever its cause, a failed sync of the log must not pass for a transient error.
+            file.sync().map_err(io::Error::other)?;
+        }
+        chain::write(files, self.offset, &self.bytes)
+    }
+}
+
+impl Checkpoints {
+    pub(super) fn is_busy(&self) -> bool {
+        self.pending.is_some() || self.saving
+    }
+
+    /// The files may now end in anything, and the frames that wait build on those that failed.
+    pub(super) fn failed(&mut self) {
+        (self.pending, self.appendable, self.asked) = (None, false, true);
+    }
+}
+
+/// The cards of all frames so far, by segment and first sequence.
+type Cards = BTreeMap<(u64, u64), Card>;
+
+impl Store {
+    /// Whether the caller should now call [`checkpoint`](Self::checkpoint). If there has been no note
+    /// since the last, [`upkeep`](Self::upkeep) takes it unasked.
+    pub fn wants_checkpoint(&self) -> bool {
+        let checkpoints = &self.checkpoints;
+        let enough = self.options.checkpoint_bytes.max(2 * checkpoints.last_frame_len).max(1);
+        (checkpoints.asked || checkpoints.replay_cost >= enough)
+            && self.files.is_some()
+            && !(self.stopped || checkpoints.is_busy() || self.upkeep.is_resting())
+    }
+
+    /// Captures the state, with the caller's blobs that `changed`: `None` deletes one, and those not
+    /// named carry over. The blobs must reflect every note so far, as these will not be replayed again.
+    ///
+    /// It may be called at any time that a batch may end; it ends the open one. Upkeep writes the
+    /// checkpoint once that batch is committed. The store keeps a copy of the blobs in memory.
+    pub fn checkpoint(&mut self, changed: Vec<(Vec<u8>, Option<Vec<u8>>)>) {
+        let Some(id) = self.files.as_ref().map(|files| files.id) else { return };
+        self.close_batch();
+        let state = &mut self.checkpoints;
+        if changed.is_empty() && state.replay_cost == 0 && !state.asked {
+            return;
+        }
+        let mut keys = Vec::with_capacity(changed.len());
+        for (key, blob) in changed {
+            match blob {
+                Some(blob) => state.blobs.insert(key.clone(), blob),
+                None => state.blobs.remove(&key),
+            };
+            keys.push(key);
+        }
+        let whole = !state.appendable
+            || state.chain_len > state.first_frame_len * 3 / 2 + CHAIN_SLACK
+            || (self.subjects.all_changed() && self.subjects.len() > MANY_SUBJECTS);
+        let (offset, mut bytes) = match state.pending.take() {
+            _ if whole => (0, Magic::Checkpoint.stamp(id)),
+            Some(pending) => (pending.offset, pending.bytes),
+            None => (state.chain_len, Vec::new()),
+        };
+        let (generation, before) = (state.captured + 1, bytes.len());
+        chain::put_frame(&mut bytes, generation, |out| self.encode_state(out, whole, &keys));
+
+        let (state, index) = (&mut self.checkpoints, self.journal.closed);
+        state.last_frame_len = (bytes.len() - before) as u64;
+        state.chain_len = offset + bytes.len() as u64;
+        if whole {
+            state.first_frame_len = state.last_frame_len;
+        }
+        state.pending = Some(Saving { index, generation, unsynced_segment: None, offset, bytes });
+        (state.captured, state.replay_cost) = (generation, 0);
+        (state.appendable, state.asked, state.notes_outstanding) = (true, false, false);
+        self.upkeep.stirred = true;
+    }
+
+    fn encode_state(&mut self, out: &mut Vec<u8>, whole: bool, changed_keys: &[Vec<u8>]) {
+        let (journal, first_time) = (&self.journal, self.first_time);
+        put_numbers(
+            out,
+            &[journal.closed, journal.term, journal.tail.segment, journal.tail.offset],
+        );
+        put_numbers(out, &[self.last, self.last_time.0, first_time.0, first_time.1.0]);
+        put_numbers(
+            out,
+            &[self.upkeep.packs_made, self.lost.bytes, self.lost.sequences.len() as u64],
+        );
+        self.lost.sequences.iter().for_each(|seq| put_number(out, seq.0));
+        self.live.encode(out);
+
+        put_number(out, self.segments.len() as u64);
+        for segment in &self.segments {
+            put_numbers(out, &[segment.id, segment.len, segment.index_len, segment.erasures]);
+        }
+        for card in self.pages.cards.iter_mut().filter(|card| card.live > 0) {
+            let changed = std::mem::replace(&mut card.changed, Changed::Nothing);
+            let changed = if whole { Changed::Everything } else { changed };
+            if changed != Changed::Nothing {
+                put_numbers(
+                    out,
+                    &[changed as u64, card.segment, card.sequences.start, card.live_bytes],
+                );
+            }
+            if changed == Changed::Everything {
+                card.encode_rest(out);
+            }
+        }
+        out.push(0);
+        self.subjects.encode(out, whole);
+
+        let blobs = &self.checkpoints.blobs;
+        let mut put = |key: &Vec<u8>| {
+            out.push(if blobs.contains_key(key) { 2 } else { 1 });
+            put_counted(out, key);
+            blobs.get(key).inspect(|blob| put_counted(out, blob));
+        };
+        match whole {
+            true => blobs.keys().for_each(&mut put),
+            false => changed_keys.iter().for_each(&mut put),
+        }
+        out.push(0);
+    }
+
+    fn decode_state(&mut self, frame: &[u8], cards: &mut Cards) -> Option<()> {
+        let fields = &mut Fields(frame);
+        let [index, term, segment, offset, last, last_time, first, first_time] =
+            fields.numbers()?;
+        (self.journal.closed, self.journal.term) = (index, term);
+        self.journal.tail = Position { segment, offset };
+        (self.last, self.last_time) = (last, Time(last_time));
+        self.first_time = (first, Time(first_time));
+        [self.upkeep.packs_made, self.lost.bytes] = fields.numbers()?;
+        let lost = 0..fields.number()?;
+        self.lost.sequences = lost.map(|_| fields.number().map(Sequence)).collect::<Option<_>>()?;
+        self.live = SequenceSet::decode(fields)?;
+
+        self.segments.clear();
+        for _ in 0..fields.number()? {
+            let [id, len, index_len, erasures] = fields.numbers()?;
+            self.segments.push(Segment { id, len, index_len, last_batch: 0, erasures });
+        }
+        while let form @ 1.. = fields.u8()? {
+            let [segment, first, live_bytes] = fields.numbers()?;
+            if form == Changed::Everything as u8 {
+                cards.insert((segment, first), Card::decode_rest(segment, first, fields)?);
+            }
+            cards.get_mut(&(segment, first))?.live_bytes = live_bytes;
+        }
+        self.subjects.decode(fields)?;
+
+        while let form @ 1.. = fields.u8()? {
+            let key = fields.counted()?.to_vec();
+            match form {
+                1 => self.checkpoints.blobs.remove(&key),
+                _ => self.checkpoints.blobs.insert(key, fields.counted()?.to_vec()),
+            };
+        }
+        fields.0.is_empty().then_some(())
+    }
+
+    /// Brings a new store to the state of its log's last checkpoint, if there is one.
+    pub(super) fn load_checkpoint(&mut self, files: &LogFiles) -> Result<(), StoreError> {
+        let mut cards = Cards::new();
+        let (extent, alike) = chain::read(files, |frame| self.decode_state(frame, &mut cards))?;
+        let state = &mut self.checkpoints;
+        (state.captured, state.durable) = (extent.generation, extent.generation);
+        (state.chain_len, state.first_frame_len) = (extent.len, extent.first_frame_len);
+        (state.appendable, state.asked) = (alike && extent.generation > 0, !alike);
+
+        // Frames do not tell of cards that have gone: their messages have, or their segments.
+        for segment in &self.segments {
+            let of_segment = (segment.id, 0)..=(segment.id, u64::MAX);
+            for (_, mut card) in cards.extract_if(of_segment, |_, _| true) {
+                card.live = self.live.count(card.sequences.clone()) as u32;
+                if card.live > 0 {
+                    self.bytes += card.live_bytes;
+                    self.pages.cards.push(card);
+                }
+            }
+        }
+        if self.pages.cards.iter().map(|card| u64::from(card.live)).sum::<u64>() != self.live.len()
+        {
+            return Err(StoreError::damaged(&files.dir, "the checkpoint does not add up"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Messages whose bytes are damaged: each is removed and listed, and costs nothing else.
+
+use super::Store;
+use crate::files::log_files::LogFiles;
+use crate::format::control::Control;
+use crate::index::subjects::Subjects;
+use crate::{Lost, Sequence, StoreError};
+
+const MAX_LISTED: usize = 1 << 16;
+
+impl Store {
+    /// The messages that were found damaged. The list survives restarts.
+    pub fn lost(&self) -> &Lost {
+        &self.lost
+    }
+
+    /// The messages found damaged since the last call, by a read, by upkeep or when opening. They
+    /// have been removed. At most 65,536 wait here.
+    pub fn take_newly_lost(&mut self) -> Vec<Sequence> {
+        std::mem::take(&mut self.newly_lost)
+    }
+
+    /// Removes a message that the index knows and the segment no longer holds intact.
+    pub(super) fn lose(&mut self, seq: u64) -> Result<(), StoreError> {
+        if let Some(removed) = self.take(seq, false)? {
+            self.report_loss(seq, removed.size);
+        }
+        Ok(())
+    }
+
+    fn report_loss(&mut self, seq: u64, size: u64) {
+        self.record(Control::Lose { seq, size });
+        self.announce_loss(seq, size);
+    }
+
+    pub(super) fn announce_loss(&mut self, seq: u64, size: u64) {
+        if let Some(files) = &self.files {
+            tracing::error!(log = %files.dir.display(), seq, "a message is damaged and is lost");
+        }
+        self.list_loss(seq, size);
+        if self.newly_lost.len() < MAX_LISTED {
+            self.newly_lost.push(Sequence(seq));
+        }
+    }
+
+    pub(super) fn list_loss(&mut self, seq: u64, size: u64) {
+        let listed = &mut self.lost.sequences;
+        if let Err(at) = listed.binary_search(&Sequence(seq)) {
+            listed.insert(at, Sequence(seq));
+            self.lost.bytes += size;
+            if listed.len() > MAX_LISTED {
+                listed.remove(0);
+            }
+        }
+    }
+
+    /// For a damaged message that no index page knows. Its subject cannot be told, so all subjects are
+    /// counted again. If that fails, nothing has changed.
+    pub(super) fn recount(&mut self, files: &LogFiles) -> Result<(), StoreError> {
+        let (mut subjects, mut missing) = (Subjects::default(), Vec::new());
+        let mut first_time = None;
+        for (at, card) in self.pages.cards.iter().enumerate().filter(|(_, card)| card.live > 0) {
+            let page = self.peek_page(files, at)?;
+            let (mut unexplained, before) = (card.live_bytes, missing.len());
+            for seq in self.live.members(card.sequences.clone()) {
+                let Some(entry) = page.find(seq) else {
+                    missing.push((at, seq, 0));
+                    continue;
+                };
+                subjects.add(page.subject(entry.name), seq);
+                unexplained -= u64::from(entry.size);
+                first_time.get_or_insert((seq, entry.time));
+            }
+            if let Some((_, _, size)) = missing.get_mut(before) {
+                *size = unexplained;
+            }
+        }
+        self.subjects = subjects;
+        self.first_time = first_time.unwrap_or_default();
+        for (card, seq, size) in missing {
+            self.strike(card, seq, size);
+            self.report_loss(seq, size);
+        }
+        self.checkpoints.asked = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Reading one message.
+
+use std::io;
+use std::ops::Range;
+
+use super::Store;
+use crate::files::log_files::{LogFiles, Part};
+use crate::format::batch::Position;
+use crate::format::message;
+use crate::{Meta, Sequence, StoreError, Stored};
+
+const WINDOWS: usize = 4;
+const MAX_READ_AHEAD: u64 = 128 << 10;
+/// A read that starts no further than this past the last one continues it.
+const NEARBY: u64 = 8 << 10;
+
+/// A stretch of a segment that was read.
+#[derive(Default)]
+struct Window {
+    segment: u64,
+    range: Range<u64>,
+    buffer: Vec<u8>,
+}
+
+/// One for each of the last few readers, latest first. A window grows while it is read in order.
+#[derive(Default)]
+pub(super) struct Windows(Vec<Window>);
+
+impl Windows {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Makes the first window hold `wanted`, or what the file has of it. It reads nothing from `limit` on.
+    #[inline]
+    fn show(
+        &mut self,
+        files: &LogFiles,
+        segment: u64,
+        wanted: Range<u64>,
+        limit: u64,
+    ) -> io::Result<()> {
+        let holds = |window: &Window| {
+            let range = &window.range;
+            window.segment == segment && range.start <= wanted.start && wanted.end <= range.end
+        };
+        match self.0.iter().position(holds) {
+            Some(0) => {}
+            Some(at) => self.0[..=at].rotate_right(1),
+            None => self.read(files, segment, wanted, limit)?,
+        }
+        Ok(())
+    }
+
+    fn read(
+        &mut self,
+        files: &LogFiles,
+        segment: u64,
+        wanted: Range<u64>,
+        limit: u64,
+    ) -> io::Result<()> {
+        let leads_here = |it: &Window| {
+            it.segment == segment && (it.range.start..it.range.end + NEARBY).contains(&wanted.start)
+        };
+        let continued = self.0.iter().position(leads_here);
+        let ahead = continued.map_or(0, |at| 4 * (self.0[at].range.end - self.0[at].range.start));
+        if continued.is_none() && self.0.len() < WINDOWS {
+            self.0.push(Window::default());
+        }
+        let at = continued.unwrap_or(self.0.len() - 1);
+        self.0[..=at].rotate_right(1);
+
+        let window = &mut self.0[0];
+        let end = wanted.end.max(wanted.start + ahead.min(MAX_READ_AHEAD)).min(limit);
+        let len = (end - wanted.start) as usize;
+        if !(len..=len.max(MAX_READ_AHEAD as usize)).contains(&window.buffer.len()) {
+            window.buffer = vec![0; len];
+        }
+        (window.segment, window.range) = (segment, wanted.start..wanted.start);
+        let file = files.cached(segment, Part::Data, LogFiles::open)?;
+        window.range.end += file.read_at(wanted.start, &mut window.buffer[..len])? as u64;
+        Ok(())
+    }
+
+    /// What the first window has from `offset` on.
+    #[inline]
+    fn shown(&self, offset: u64) -> &[u8] {
+        let bytes = self.0.first().and_then(|Window { range, buffer, .. }| {
+            buffer.get((offset - range.start) as usize..(range.end - range.start) as usize)
+        });
+        bytes.unwrap_or_default()
+    }
+}
+
+impl Store {
+    /// The message at `seq`, if there is one. Reading in order reads ahead.
+    ///
+    /// A message that fails its checksum is logged, removed, [listed](Self::lost), and reads as `None`.
+    pub fn load(&mut self, seq: Sequence) -> Result<Option<Stored<'_>>, StoreError> {
+        let Some((card, entry)) = self.locate(seq.0)? else { return Ok(None) };
+        let (segment, span) = (self.pages.cards[card].segment, self.pages.cards[card].span.clone());
+        let offset = span.start + u64::from(entry.offset);
+        let Some(files) = &self.files else {
+            return Ok(self.pages.cards[card]
+                .records
+                .get(offset as usize..)
+                .and_then(message::decode));
+        };
+        let limit = self.journal.written_len(segment);
+        if offset >= limit {
+            return Ok(message::decode(self.journal.unwritten_at(Position { segment, offset })));
+        }
+        let end = (offset + u64::from(entry.size)).min(span.end).min(limit);
+        self.windows.show(files, segment, offset..end, limit)?;
+        if message::verify(self.windows.shown(offset), seq.0..seq.0 + 1, files.salt).is_none() {
+            self.lose(seq.0)?;
+            return Ok(None);
+        }
+        Ok(message::decode(self.windows.shown(offset)))
+    }
+
+    /// The subject, time and size of the message at `seq`, from the index alone.
+    pub fn meta(&mut self, seq: Sequence) -> Result<Option<Meta<'_>>, StoreError> {
+        Ok(self.locate(seq.0)?.map(|(card, entry)| Meta {
+            subject: self.page(card).subject(entry.name),
+            time: entry.time,
+            size: entry.size.into(),
+        }))
+    }
+}

@@ -1,0 +1,272 @@
+//! Opening a log: the last checkpoint, then the batches after it, then whatever a crash left behind.
+
+mod batches;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::Store;
+use crate::files::log_files::{LogFiles, PACK, Part, TEMPORARY, parse_segment_name, segment_name};
+use crate::files::{head, if_present, read_rest, read_up_to};
+use crate::format::batch::{Header, Position};
+use crate::format::{Magic, STAMP_LEN};
+use crate::{BadNote, StoreError};
+use batches::{Batch, Condition, Suspects, Verdict, judge};
+
+/// Gets the caller's own state back when a log is opened: first each blob of the last checkpoint, in
+/// the order of their keys, then each note since. `()` ignores them all.
+pub trait Replay {
+    /// A blob that was given to [`Store::checkpoint`].
+    fn restore(&mut self, key: &[u8], blob: &[u8]) -> Result<(), BadNote>;
+    /// A note that was given to [`Store::note`].
+    fn note(&mut self, note: &[u8]) -> Result<(), BadNote>;
+}
+
+impl Replay for () {
+    fn restore(&mut self, _: &[u8], _: &[u8]) -> Result<(), BadNote> {
+        Ok(())
+    }
+
+    fn note(&mut self, _: &[u8]) -> Result<(), BadNote> {
+        Ok(())
+    }
+}
+
+struct Recovery<'a> {
+    store: Store,
+    files: &'a LogFiles,
+    replay: &'a mut dyn Replay,
+    /// The segments and packs that have a file.
+    present: BTreeSet<u64>,
+    up_to: u64,
+    /// The highest synced-up-to mark seen, and whether the rest of the log has been searched for more.
+    mark: u64,
+    searched: bool,
+    /// The index and offset of the batches in the newest segment that no mark covers.
+    unmarked: VecDeque<(u64, u64)>,
+    suspects: Suspects,
+}
+
+impl Store {
+    pub(crate) fn recover(
+        files: Arc<LogFiles>,
+        up_to: Option<u64>,
+        replay: &mut dyn Replay,
+    ) -> Result<Self, StoreError> {
+        let names = files.shared.insisting(|disk| disk.list(&files.dir))?;
+        let mut store = Self::new(Some(Arc::clone(&files)));
+        (store.vote, store.journal.marked) = head::read(&files)?;
+        store.load_checkpoint(&files)?;
+
+        let parts = names.iter().filter_map(|name| parse_segment_name(name));
+        let mut recovery = Recovery {
+            files: &files,
+            replay,
+            present: parts.filter(|it| it.1 == Part::Data).map(|it| it.0).collect(),
+            up_to: up_to.unwrap_or(u64::MAX),
+            mark: store.journal.marked,
+            searched: false,
+            unmarked: VecDeque::new(),
+            suspects: Suspects::default(),
+            store,
+        };
+        recovery.check_checkpoint()?;
+        for (key, blob) in &recovery.store.checkpoints.blobs {
+            recovery.replay.restore(key, blob)?;
+        }
+        recovery.fold()?;
+        recovery.cut_tail(&names)?;
+        recovery.clear_leftovers(&names)?;
+        Ok(recovery.finish())
+    }
+}
+
+impl Recovery<'_> {
+    fn damaged(&self, segment: u64, what: String) -> StoreError {
+        StoreError::damaged(&self.files.dir.join(segment_name(segment, Part::Data)), what)
+    }
+
+    fn check_checkpoint(&self) -> Result<(), StoreError> {
+        let (store, index) = (&self.store, self.store.journal.closed);
+        if let Some(segment) = store.segments.iter().find(|it| !self.present.contains(&it.id)) {
+            return Err(self.damaged(segment.id, "the file is missing".into()));
+        }
+        if index == 0 && !self.present.contains(&1) && self.present.range(PACK..).next().is_some() {
+            return Err(StoreError::damaged(&self.files.dir, "the checkpoint is missing"));
+        }
+        if index > self.up_to {
+            let why = format!("batch {index} is in a checkpoint, and cannot be discarded");
+            return Err(std::io::Error::new(std::io::ErrorKind::InvalidInput, why).into());
+        }
+        Ok(())
+    }
+
+    /// A segment from `at` on; nothing if it has no file.
+    fn read(&self, at: Position) -> Result<Vec<u8>, StoreError> {
+        let name = segment_name(at.segment, Part::Data);
+        let Some(file) = if_present(self.files.open(&name))? else { return Ok(Vec::new()) };
+        let bytes = read_rest(&*file, at.offset)?;
+        if at.offset == 0 {
+            // A damaged stamp is no loss: the checksums of what follows hold the log and the segment.
+            Magic::Segment.check(&bytes, self.files.id, &self.files.dir.join(name))?;
+        }
+        Ok(bytes)
+    }
+
+    /// Applies batches until the log ends, is cut, or has reached `up_to`.
+    fn fold(&mut self) -> Result<(), StoreError> {
+        let mut base = self.store.journal.tail;
+        loop {
+            let bytes = self.read(base)?;
+            let mut at = Position { offset: base.offset.max(STAMP_LEN as u64), ..base };
+            loop {
+                let index = self.store.journal.closed + 1;
+                if index > self.up_to {
+                    return Ok(());
+                }
+                let rest = bytes.get((at.offset - base.offset) as usize..).unwrap_or_default();
+                let found = Batch::read(rest, at, index, self.store.last + 1, self.files.salt);
+                let condition = found.as_ref().map_or(Condition::Missing, Batch::condition);
+                let goes_on =
+                    condition == Condition::Missing && self.present.contains(&(at.segment + 1));
+                if goes_on && (is_zero(rest) || self.starts_with(at.segment + 1, index)?) {
+                    break;
+                }
+                let synced = condition != Condition::Intact && self.was_synced(index, rest, at)?;
+                match (judge(condition, synced), found) {
+                    (Verdict::Apply, Some(batch)) => at.offset = self.apply(&batch, at)?,
+                    (Verdict::Stop(why), _) => {
+                        let what = format!("batch {index}, at offset {}, {why}", at.offset);
+                        return Err(self.damaged(at.segment, what));
+                    }
+                    _ => return Ok(()),
+                }
+            }
+            base = Position { segment: base.segment + 1, offset: 0 };
+        }
+    }
+
+    /// Whether batch `index` is the first of `segment`, so that what precedes it is only unused space.
+    fn starts_with(&self, segment: u64, index: u64) -> Result<bool, StoreError> {
+        let start = Position { segment, offset: 0 };
+        let first = Header::scan(&self.read(start)?, start, self.files.salt).next();
+        Ok(first
+            .is_some_and(|(offset, header)| (offset, header.index) == (STAMP_LEN as u64, index)))
+    }
+
+    /// Whether any mark covers the batch that should be at `at`: the head's, or a later batch's.
+    fn was_synced(&mut self, index: u64, rest: &[u8], at: Position) -> Result<bool, StoreError> {
+        if index > self.mark && !std::mem::replace(&mut self.searched, true) {
+            let salt = self.files.salt;
+            let highest =
+                |bytes: &[u8], at| Header::scan(bytes, at, salt).map(|it| it.1.synced).max();
+            self.mark = self.mark.max(highest(rest, at).unwrap_or(0));
+            for &segment in self.present.range(at.segment + 1..PACK) {
+                let start = Position { segment, offset: 0 };
+                self.mark = self.mark.max(highest(&self.read(start)?, start).unwrap_or(0));
+            }
+        }
+        Ok(index <= self.mark)
+    }
+
+    /// Returns where the batch ends.
+    fn apply(&mut self, batch: &Batch<'_>, at: Position) -> Result<u64, StoreError> {
+        let (header, store) = (&batch.header, &mut self.store);
+        if store.journal.tail.segment != at.segment {
+            store.journal.tail = Position { segment: at.segment, offset: 0 };
+            self.unmarked.clear();
+        }
+        store.enter_segment(at.segment);
+        (store.journal.closed, store.journal.term) = (header.index, header.term);
+        let end = at.offset + header.batch_len() as u64;
+        store.advance(end);
+        store.replay_batch(batch, at.offset, self.replay, &mut self.suspects)?;
+
+        self.mark = self.mark.max(header.synced);
+        self.unmarked.push_back((header.index, at.offset));
+        while self.unmarked.pop_front_if(|batch| batch.0 <= self.mark).is_some() {}
+        Ok(end)
+    }
+
+    /// Leaves nothing but zeros after the last batch applied, and makes that batch durable.
+    fn cut_tail(&mut self, names: &[String]) -> Result<(), StoreError> {
+        let (files, journal) = (self.files, &mut self.store.journal);
+        let tail = journal.tail;
+        if journal.marked > journal.closed {
+            head::write_mark(files, journal.closed)?;
+            journal.marked = journal.closed;
+        }
+        // From the end, so that a crash here leaves no gap.
+        let later = names.iter().filter_map(|name| Some(parse_segment_name(name)?.0));
+        let later: BTreeSet<_> = later.filter(|id| (tail.segment + 1..PACK).contains(id)).collect();
+        for segment in later.into_iter().rev() {
+            files.remove_segment(segment)?;
+            files.sync_dir()?;
+        }
+
+        let mut size = 0;
+        if let Some(file) = if_present(files.open(&segment_name(tail.segment, Part::Data)))? {
+            let ragged = !is_zero(&read_rest(&*file, tail.offset)?);
+            if ragged {
+                let (log, last) = (files.dir.display(), journal.closed);
+                tracing::warn!(%log, last, "cut off the end of the log, which was not committed");
+                file.truncate(tail.offset)?;
+            }
+            // After a failed sync, bytes can be read that no later sync would write.
+            if let Some(&(_, offset)) = self.unmarked.front() {
+                let from = if offset == STAMP_LEN as u64 { 0 } else { offset };
+                let bytes = read_up_to(&*file, from, tail.offset - from)?;
+                files.shared.reserve.draw(|| file.write_at(from, &bytes))?;
+            }
+            size = file.size()?;
+            if ragged || !self.unmarked.is_empty() {
+                file.sync()?;
+                drop(file);
+                files.sync_dir()?;
+            }
+        }
+        journal.resume(tail, size, self.store.last);
+        Ok(())
+    }
+
+    /// Deals with the files that no checkpoint in use lists.
+    fn clear_leftovers(&mut self, names: &[String]) -> Result<(), StoreError> {
+        for name in names.iter().filter(|name| name.ends_with(TEMPORARY)) {
+            self.files.remove(name)?;
+        }
+        let store = &mut self.store;
+        let ids = names.iter().filter_map(|name| Some(parse_segment_name(name)?.0));
+        let mut unlisted: BTreeSet<_> = ids.collect();
+        for segment in &store.segments {
+            unlisted.remove(&segment.id);
+        }
+        for id in unlisted {
+            if id > PACK | store.upkeep.packs_made {
+                self.files.remove_segment(id)?;
+                self.files.sync_dir()?;
+            } else if id >= PACK || id < store.journal.tail.segment {
+                // The other copy of the checkpoint may still list it, and it may hold erased bytes.
+                store.retire(id, 0, true);
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Store {
+        let store = &mut self.store;
+        // Losses found on the way were recorded in a batch that `resume` dropped.
+        store.checkpoints.asked |= !store.newly_lost.is_empty();
+        self.suspects.report(store);
+        if store.journal.tail.offset >= store.options.segment_len() {
+            store.roll();
+        }
+        store.refresh_first_time();
+        (store.upkeep.stirred, store.upkeep.review_due) = (true, true);
+        self.store
+    }
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    const ZEROS: [u8; 4096] = [0; 4096];
+    bytes.chunks(ZEROS.len()).all(|chunk| *chunk == ZEROS[..chunk.len()])
+}

@@ -1,0 +1,205 @@
+//! What recovery makes of one batch.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gnatwire_subject::Filter;
+
+use super::Replay;
+use crate::format::batch::{self, HEADER_LEN, Header, Position};
+use crate::format::control::Control;
+use crate::format::{Salt, checksum, message};
+use crate::{Store, StoreError, Stored};
+
+/// What was found where the next batch should be. One good copy of a header or of the control records
+/// is as good as two.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Condition {
+    Intact,
+    MessagesDamaged,
+    ControlsDamaged,
+    /// Checksums pass, but the kind of batch or of a control record is not of this format.
+    Unintelligible,
+    /// No header: the log ends here, or both are damaged.
+    Missing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// Fold it in, and list any damaged messages as lost.
+    Apply,
+    /// It was never acknowledged. Drop it and all after it.
+    Cut,
+    /// Going on could bring back what was deleted, or lose what was acknowledged.
+    Stop(&'static str),
+}
+
+/// A checksum cannot tell a torn write from later damage; whether a mark says `synced` can.
+pub(super) fn judge(condition: Condition, synced: bool) -> Verdict {
+    match (condition, synced) {
+        (Condition::Intact, _) | (Condition::MessagesDamaged, true) => Verdict::Apply,
+        (Condition::Unintelligible, _) => {
+            Verdict::Stop("is of a kind that this release does not know")
+        }
+        (Condition::ControlsDamaged, true) => {
+            Verdict::Stop("was synced, but both copies of its control records are damaged")
+        }
+        (Condition::Missing, true) => {
+            Verdict::Stop("was synced, but is missing or has both of its headers damaged")
+        }
+        (Condition::MessagesDamaged | Condition::ControlsDamaged | Condition::Missing, false) => {
+            Verdict::Cut
+        }
+    }
+}
+
+pub(super) struct Batch<'a> {
+    pub(super) header: Header,
+    /// The intact ones, each with its offset from the end of the header.
+    messages: Vec<(usize, Stored<'a>)>,
+    /// The bytes of the others.
+    damaged_len: usize,
+    controls: Result<Vec<Control<'a>>, Condition>,
+}
+
+impl<'a> Batch<'a> {
+    /// Batch `index`, if `bytes` start with it and its sequences start at `next_seq`.
+    pub(super) fn read(
+        bytes: &'a [u8],
+        at: Position,
+        index: u64,
+        next_seq: u64,
+        salt: Salt,
+    ) -> Option<Self> {
+        let first_found =
+            Header::decode(bytes, at, salt).or_else(|| Header::scan(bytes, at, salt).next());
+        let (_, header) = first_found.filter(|(start, header)| {
+            (*start, header.index, header.sequences.start) == (at.offset, index, next_seq)
+        })?;
+        let part = |start: usize, len: u32| {
+            let rest = bytes.get(HEADER_LEN + start..).unwrap_or_default();
+            &rest[..rest.len().min(len as usize)]
+        };
+        let (messages_len, controls_len) = (header.messages_len as usize, header.controls_len);
+        let messages: Vec<_> =
+            message::scan(part(0, header.messages_len), header.sequences.clone(), salt).collect();
+        let damaged_len =
+            messages_len - messages.iter().map(|it| message::len(&it.1)).sum::<usize>();
+
+        let copies =
+            [messages_len, messages_len + controls_len as usize].map(|at| part(at, controls_len));
+        let intact = |copy: &&[u8]| {
+            copy.len() == controls_len as usize && checksum(copy) == header.controls_sum
+        };
+        let controls = match copies.into_iter().find(intact) {
+            _ if header.kind != batch::RECORDS => Err(Condition::Unintelligible),
+            Some(copy) => Control::decode_all(copy).ok_or(Condition::Unintelligible),
+            None => Err(Condition::ControlsDamaged),
+        };
+        Some(Self { header, messages, damaged_len, controls })
+    }
+
+    pub(super) fn condition(&self) -> Condition {
+        match self.controls {
+            Err(condition) => condition,
+            Ok(_) if self.damaged_len > 0 => Condition::MessagesDamaged,
+            Ok(_) => Condition::Intact,
+        }
+    }
+
+    fn controls(&self) -> &[Control<'a>] {
+        self.controls.as_deref().unwrap_or_default()
+    }
+
+    /// The sequences that it gave out and has no intact message for.
+    fn missing(&self) -> Vec<u64> {
+        let skips = self.controls().iter().filter_map(|control| match *control {
+            Control::Skip { first, count } => Some(first..first + count),
+            _ => None,
+        });
+        let kept = self.messages.iter().map(|(_, message)| message.seq.0..message.seq.0 + 1);
+        let (Range { start: mut next, end }, mut missing) =
+            (self.header.sequences.clone(), Vec::new());
+        let mut explained: Vec<_> = skips.chain(kept).chain(std::iter::once(end..end)).collect();
+        explained.sort_unstable_by_key(|range| range.start);
+        for range in explained {
+            missing.extend((next..range.start).take(self.damaged_len));
+            next = range.end;
+        }
+        missing
+    }
+}
+
+/// Damaged messages and their sizes. One that a later record removes was no loss.
+#[derive(Default)]
+pub(super) struct Suspects(BTreeMap<u64, u64>);
+
+impl Suspects {
+    fn clear(&mut self, sequences: Range<u64>) {
+        self.0.extract_if(sequences, |_, _| true).for_each(drop);
+    }
+
+    pub(super) fn report(self, store: &mut Store) {
+        store.checkpoints.asked |= !self.0.is_empty();
+        self.0.into_iter().for_each(|(seq, size)| store.announce_loss(seq, size));
+    }
+}
+
+impl Store {
+    /// Applies a batch that starts at `offset` of the newest segment.
+    pub(super) fn replay_batch(
+        &mut self,
+        batch: &Batch<'_>,
+        offset: u64,
+        replay: &mut dyn Replay,
+        suspects: &mut Suspects,
+    ) -> Result<(), StoreError> {
+        for (at, message) in &batch.messages {
+            self.admit(message, offset + (HEADER_LEN + at) as u64);
+        }
+        self.last = batch.header.sequences.end - 1;
+        if batch.damaged_len > 0 {
+            let missing = batch.missing();
+            let share = (batch.damaged_len / missing.len().max(1)) as u64;
+            suspects.0.extend(missing.into_iter().map(|seq| (seq, share)));
+        }
+        for &control in batch.controls() {
+            match control {
+                Control::Remove { first, count } => {
+                    (first..first + count).try_for_each(|seq| self.take(seq, false).map(drop))?;
+                    suspects.clear(first..first + count);
+                }
+                Control::Erase { seq } => {
+                    if self.take(seq, true)?.is_none() {
+                        // It is damaged, so nothing says where its bytes are.
+                        self.segments.iter_mut().for_each(|segment| segment.erasures += 1);
+                        self.checkpoints.appendable = false;
+                    }
+                    suspects.clear(seq..seq + 1);
+                }
+                Control::Purge { below, filter: [] } => {
+                    self.take_all(None, below, &mut 0, &mut 0)?;
+                    suspects.clear(0..below);
+                }
+                Control::Purge { below, filter } => {
+                    let filter =
+                        std::str::from_utf8(filter).ok().and_then(|it| Filter::new(it).ok());
+                    let filter =
+                        filter.ok_or_else(|| std::io::Error::other("a purge has a bad filter"))?;
+                    self.take_all(Some(&filter), below, &mut 0, &mut 0)?;
+                }
+                Control::Lose { seq, size } => {
+                    self.take(seq, false)?;
+                    self.list_loss(seq, size);
+                    suspects.clear(seq..seq + 1);
+                }
+                Control::Note(note) => {
+                    replay.note(note)?;
+                    self.checkpoints.notes_outstanding = true;
+                }
+                Control::Skip { .. } => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! The store against a naive model, on disks that work and disks that do not.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod behaviour;
+mod damage;
+mod folder;
+mod model;
+mod power;
+mod rig;
+mod scarcity;
+mod space;
+mod workload;
+
+/// How many seeds to try: `usual`, times `GNATWIRE_SEEDS` if that is set.
+fn seeds(usual: u64) -> u64 {
+    usual * std::env::var("GNATWIRE_SEEDS").map_or(1, |factor| factor.parse().unwrap())
+}

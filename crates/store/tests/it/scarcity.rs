@@ -1,0 +1,122 @@
+//! A full disk, and a process with no descriptor left.
+
+use std::path::Path;
+
+use gnatwire_store::{Disk, FaultyDisk, LogId, Sequence, Store, StoreError};
+
+use crate::rig::{ALL, ID, filter, folder, fresh, payload, publish, reboot, small};
+
+/// Publishes on four subjects until refused, and returns the last sequence.
+fn fill(store: &mut Store) -> u64 {
+    loop {
+        let last = store.state().last.0;
+        match publish(store, &format!("s.{}", last % 4), &[last as u8; 400]) {
+            Ok(seq) if seq.0 % 5 == 0 => drop(store.commit().unwrap()),
+            Ok(_) => {}
+            Err(StoreError::Full(_)) => return store.commit().map(|_| last).unwrap(),
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// A full disk, with not one byte left over.
+fn full() -> (FaultyDisk, Store, u64) {
+    let (disk, _, mut store) = fresh(small());
+    disk.set_capacity(Some(600 << 10));
+    let last = fill(&mut store);
+    disk.set_capacity(Some(disk.used_bytes()));
+    (disk, store, last)
+}
+
+#[test]
+fn on_a_full_disk_publishes_are_refused_while_reads_and_acks_work() {
+    let (disk, mut store, last) = full();
+    for seq in 1..=100 {
+        assert_eq!(payload(&mut store, seq).unwrap(), [(seq - 1) as u8; 400]);
+        store.note(&seq.to_le_bytes());
+        store.commit().unwrap();
+        assert!(publish(&mut store, "s.0", &[0; 400]).unwrap_err().is_transient());
+    }
+    let mut store = reboot(&disk, small()).unwrap();
+    assert_eq!(store.state().messages, last);
+    assert!(publish(&mut store, "s.0", &[0; 400]).is_err());
+
+    disk.set_capacity(None);
+    assert_eq!(publish(&mut store, "s.0", b"").unwrap().0, last + 1);
+}
+
+#[test]
+fn any_purge_of_a_full_disk_lets_writes_resume() {
+    for (filter, below) in [(None, ALL), (None, Sequence(300)), (Some(filter("s.1")), ALL)] {
+        let (disk, mut store, mut last) = full();
+        let purged = store.purge(filter.as_ref(), below).unwrap();
+        store.commit().unwrap();
+        let resumed = fill(&mut store) - last;
+        assert!(resumed > purged / 2, "{filter:?}: {purged} purged, {resumed} written");
+        last += resumed;
+        assert_eq!(reboot(&disk, small()).unwrap().state().messages, last - purged);
+    }
+}
+
+#[test]
+fn acks_alone_empty_a_full_disk() {
+    let (_disk, mut store, last) = full();
+    for seq in 1..=last {
+        store.remove(Sequence(seq), false).unwrap();
+        store.commit().unwrap();
+    }
+    assert!(fill(&mut store) > last + last / 2);
+}
+
+#[test]
+fn on_a_full_disk_no_log_is_made_and_deleting_one_makes_room() {
+    let (disk, store, _) = full();
+    drop(store);
+    let folder = folder(&disk, small());
+    assert!(matches!(folder.create(LogId(2)), Err(StoreError::Full(_))));
+    assert_eq!(folder.logs().unwrap(), [ID]);
+    folder.delete(ID).unwrap();
+    assert!(fill(&mut folder.create(LogId(2)).unwrap()) > 500);
+}
+
+#[test]
+fn without_descriptors_publishes_are_refused_while_reads_and_purges_work() {
+    let (disk, folder, mut store) = fresh(small());
+    for seq in 1..=400 {
+        publish(&mut store, "a", &[seq as u8; 400]).unwrap();
+        store.commit().unwrap();
+    }
+    let mut store = folder.open_log(ID, None, &mut ()).unwrap();
+    disk.set_max_open_files(Some(disk.open_files()));
+    assert!(matches!(publish(&mut store, "a", b""), Err(StoreError::NoDescriptors(_))));
+    assert!(matches!(folder.create(LogId(2)), Err(StoreError::NoDescriptors(_))));
+
+    // Whatever descriptor the store lets go of, the rest of the process takes.
+    let mut taken = Vec::new();
+    for seq in 1..=300 {
+        assert_eq!(payload(&mut store, seq).unwrap(), [seq as u8; 400]);
+        assert_eq!(store.purge(None, Sequence(seq + 1)).unwrap(), 1);
+        store.commit().unwrap();
+        taken.extend(disk.open(Path::new("/data/reserve")));
+    }
+    disk.set_max_open_files(None);
+    assert_eq!(publish(&mut store, "a", b"").unwrap(), Sequence(401));
+    store.commit().unwrap();
+    assert_eq!(reboot(&disk, small()).unwrap().state().messages, 101);
+}
+
+#[test]
+fn five_thousand_logs_share_a_few_descriptors_and_stay_small() {
+    let disk = FaultyDisk::new(1);
+    disk.set_max_open_files(Some(140));
+    let folder = folder(&disk, gnatwire_store::FolderOptions::default());
+    let empty = disk.used_bytes();
+    let mut stores: Vec<_> = (0..5000).map(|id| folder.create(LogId(id)).unwrap()).collect();
+    for store in &mut stores {
+        publish(store, "a", b"hello").unwrap();
+        store.settle().unwrap();
+    }
+    assert!(stores.iter_mut().all(|store| payload(store, 1).is_some()));
+    assert!(disk.open_files() <= 128 + 6, "{}", disk.open_files());
+    assert!((disk.used_bytes() - empty) / 5000 < 5000);
+}
