@@ -92,10 +92,11 @@ impl Stream {
             self.dedupe.insert(accepted.id, seq, cx.now, &mut self.scratch.text);
             self.store.note(&self.scratch.text);
         }
-        if !is_wanted {
-            return self.store.remove(seq, false).map(drop);
+        if is_wanted {
+            self.consumers.stored(seq, subject);
+        } else {
+            self.store.remove(seq, false)?;
         }
-        self.consumers.stored(seq, subject);
         if let Some(rollup) = accepted.rollup {
             self.roll_up(rollup, subject, seq, cx)?;
         }

@@ -86,7 +86,7 @@ impl Stream {
         let filter = str::from_utf8(subject).ok().and_then(|subject| Filter::new(subject).ok());
         match filter.filter(Filter::is_literal) {
             Some(filter) => self.purge_below(Some(&filter), seq, cx).map(drop),
-            None => self.trim_subject(subject, 1, cx),
+            None => self.trim_subject(subject, self.store.contains(seq).into(), cx),
         }
     }
 

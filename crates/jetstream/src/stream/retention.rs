@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gnatwire_jetstream_api::Discard;
 use gnatwire_store::{Sequence, StoreError, Time};
 
 use super::{Context, Stream};
@@ -48,7 +49,9 @@ impl Stream {
     /// Removes the oldest messages until the count and the bytes are within their limits.
     #[inline]
     pub(super) fn trim(&mut self, cx: &mut Context<'_>) -> Result<(), StoreError> {
-        if self.config.max_msgs.is_none() && self.config.max_bytes.is_none() {
+        let is_limited = self.config.max_msgs.is_some() || self.config.max_bytes.is_some();
+        // With `discard: new`, even a limit that has been lowered only refuses.
+        if !is_limited || self.config.discard == Discard::New {
             return Ok(());
         }
         let state = self.store.state();
