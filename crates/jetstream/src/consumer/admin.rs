@@ -1,0 +1,315 @@
+//! The API's requests about consumers: create, update, pause, delete, and look.
+
+use std::time::Duration;
+
+use gnatwire_jetstream_api::advisory::Action;
+use gnatwire_jetstream_api::{
+    ApiError, ConsumerAction, ConsumerConfig, ConsumerInfo, ConsumerRequest, ErrorCode, Retention,
+    StreamConfig,
+};
+use gnatwire_store::{Sequence, StoreError};
+use gnatwire_subject::Filter;
+use jiff::Timestamp;
+
+use super::advisories::random_name;
+use super::cursor::Cursor;
+use super::limits::MAX_CONSUMERS;
+use super::machine::{Consumer, Logging, Outlet};
+use super::progress::Progress;
+use super::settings::Settings;
+use super::{Change, Consumers, Id};
+use crate::rules;
+use crate::turn::Turn;
+
+/// A request to create or update a consumer, as it arrived.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CreateConsumer<'a> {
+    /// The consumer name in the request's subject.
+    pub name: Option<&'a str>,
+    /// The filter in the request's subject.
+    pub filter: Option<&'a str>,
+    /// Whether the subject was `CONSUMER.DURABLE.CREATE`.
+    pub durable_subject: bool,
+    pub body: &'a ConsumerRequest,
+}
+
+impl CreateConsumer<'_> {
+    /// The config, if it agrees with the subject. Permissions are granted on the subject.
+    fn config(self, stream: &StreamConfig) -> Result<ConsumerConfig, ErrorCode> {
+        let mut config = self.body.config.clone();
+        if self.body.stream_name != stream.name {
+            return Err(ErrorCode::StreamMismatch);
+        }
+        match (self.name, config.durable_name.as_deref()) {
+            (None, Some(_)) => return Err(ErrorCode::ConsumerEphemeralWithDurableName),
+            (_, None) if self.durable_subject => return Err(ErrorCode::ConsumerDurableNameNotSet),
+            (Some(name), Some(durable)) if name != durable => {
+                return Err(ErrorCode::ConsumerDurableNameNotMatchSubject);
+            }
+            (Some(name), _) => config.name = Some(name.to_owned()),
+            (None, None) => {}
+        }
+        if self.filter.is_some() && !config.filter_subjects.is_empty() {
+            Err(ErrorCode::ConsumerMultipleFiltersNotAllowed)
+        } else if self.filter.is_some() && self.filter != config.filter_subject.as_deref() {
+            Err(ErrorCode::ConsumerCreateFilterSubjectMismatch)
+        } else {
+            Ok(config)
+        }
+    }
+}
+
+fn store_failed(error: StoreError) -> ApiError {
+    ErrorCode::StreamGeneral.with(error)
+}
+
+impl Consumers {
+    /// Creates or updates a consumer.
+    pub(crate) fn create(
+        &mut self,
+        request: CreateConsumer<'_>,
+        turn: &mut Turn<'_>,
+    ) -> Result<ConsumerInfo, ApiError> {
+        let (config, pedantic) = (request.config(turn.config)?, request.body.pedantic);
+        let config = rules::consumer::admit(config, turn.config, turn.limits, pedantic)?;
+        let settings =
+            Settings::new(config).map_err(|error| ErrorCode::ConsumerCreate.with(error))?;
+        let existing =
+            settings.config.name.as_ref().and_then(|name| self.roster.find(name.as_bytes()));
+        let id = match (existing, request.body.action) {
+            (None, ConsumerAction::Update) => return Err(ErrorCode::ConsumerDoesNotExist.into()),
+            (None, _) => self.add(settings, turn)?,
+            (Some(id), action) => self.update(id, settings, action, turn)?,
+        };
+        self.describe(id, turn)
+    }
+
+    fn add(&mut self, settings: Settings, turn: &mut Turn<'_>) -> Result<Id, ApiError> {
+        let count = self.count();
+        if count >= MAX_CONSUMERS
+            || turn.config.max_consumers.is_some_and(|max| count as u64 >= max)
+        {
+            return Err(ErrorCode::MaximumConsumersLimit.into());
+        }
+        self.check_work_queue(&settings, None, turn.config)?;
+        let cursor = Cursor::start(&settings, turn.config, turn.store).map_err(store_failed)?;
+        let name = settings.config.name.clone().unwrap_or_else(|| self.unused_name(turn));
+        let mut consumer =
+            Consumer::new(name.as_str().into(), turn.now, settings, Progress::new(cursor));
+        consumer.logging = Logging::Off;
+        consumer.advise_action(Action::Create, turn);
+        let is_paused = consumer.settings.pause_until > turn.now;
+        let id = self.roster.insert(consumer);
+        self.changes.push(Change::Created(name));
+        self.start(id, turn);
+        self.log_config(id, turn);
+        if let Some(consumer) = self.roster.get(id).filter(|_| is_paused) {
+            consumer.advise_pause(turn);
+        }
+        Ok(id)
+    }
+
+    fn unused_name(&mut self, turn: &mut Turn<'_>) -> String {
+        let mut name = String::new();
+        while name.is_empty() || self.roster.find(name.as_bytes()).is_some() {
+            name += &random_name(8, turn.env);
+        }
+        name
+    }
+
+    fn update(
+        &mut self,
+        id: Id,
+        mut new: Settings,
+        action: ConsumerAction,
+        turn: &mut Turn<'_>,
+    ) -> Result<Id, ApiError> {
+        let consumer = self.roster.get_mut(id).ok_or(ErrorCode::ConsumerNotFound)?;
+        consumer.check_receivers(turn);
+        let old = &consumer.settings;
+        // Only a pause request changes this, so that a client which sets up its consumers at each
+        // start does not resume them.
+        new.set_pause(old.config.pause_until);
+        if new.config == old.config {
+            consumer.active_at = turn.now;
+            return Ok(id);
+        }
+        if action == ConsumerAction::Create {
+            return Err(ErrorCode::ConsumerAlreadyExists.into());
+        }
+        rules::consumer::admit_update(&old.config, &new.config)?;
+        let moves = new.config.deliver_subject != old.config.deliver_subject;
+        if moves && matches!(&consumer.outlet, Outlet::Push(push) if push.is_bound()) {
+            return Err(ErrorCode::ConsumerNameExist.into());
+        }
+        let refilters = new.filters != old.filters;
+        let claim = consumer.lowest_claim();
+        self.check_work_queue(&new, Some(id), turn.config)?;
+
+        let consumer = self.roster.get_mut(id).ok_or(ErrorCode::ConsumerNotFound)?;
+        if refilters {
+            consumer.progress.cursor.refilter(&new, turn.store).map_err(store_failed)?;
+            consumer.progress.mark_refiltered();
+        }
+        let mut consumer = self.withdraw(id).ok_or(ErrorCode::ConsumerNotFound)?;
+        let old = std::mem::replace(&mut consumer.settings, new);
+        consumer.progress.pending.retime(&consumer.settings);
+        consumer.pace.reset();
+        consumer.active_at = turn.now;
+        let id = self.roster.insert(consumer);
+        self.start(id, turn);
+        self.log_config(id, turn);
+        if let Some(from) = claim.filter(|_| refilters) {
+            self.sweep(&old.filters, from, turn);
+        }
+        Ok(id)
+    }
+
+    /// Logs a consumer whose config is new, unless it can stay out of the log.
+    fn log_config(&mut self, id: Id, turn: &mut Turn<'_>) {
+        let Some(consumer) = self.roster.get_mut(id) else { return };
+        if consumer.logging == Logging::Off {
+            if consumer.settings.is_disposable(turn.config) {
+                return;
+            }
+            consumer.logging = Logging::Whole;
+        }
+        consumer.log_whole();
+        self.log(id, turn.store);
+        turn.out.visible_change();
+    }
+
+    /// Pauses until a time, or resumes. Returns the time that is left, if it is now paused.
+    pub(crate) fn pause(
+        &mut self,
+        name: &str,
+        until: Option<Timestamp>,
+        turn: &mut Turn<'_>,
+    ) -> Result<Option<Duration>, ApiError> {
+        let id = self.id_of(name)?;
+        let consumer = self.roster.get_mut(id).ok_or(ErrorCode::ConsumerNotFound)?;
+        consumer.settings.set_pause(until);
+        let end = consumer.settings.pause_until;
+        (consumer.paused, consumer.active_at) = (end > turn.now, turn.now);
+        consumer.advise_pause(turn);
+        self.agenda.wake(id);
+        self.log_config(id, turn);
+        Ok((end > turn.now).then(|| end.since(turn.now)))
+    }
+
+    pub(crate) fn delete(&mut self, name: &str, turn: &mut Turn<'_>) -> Result<(), ApiError> {
+        let id = self.id_of(name)?;
+        self.discard(id, turn);
+        Ok(())
+    }
+
+    /// Deletes a consumer, and the messages that were kept for it alone.
+    pub(super) fn discard(&mut self, id: Id, turn: &mut Turn<'_>) {
+        let Some(consumer) = self.dismiss(id, turn) else { return };
+        if consumer.logging != Logging::Off {
+            self.log_deletion(&consumer, turn.store);
+            turn.out.visible_change();
+        }
+        if let Some(from) = consumer.lowest_claim() {
+            let filters =
+                if consumer.progress.has_strays() { &[] } else { &consumer.settings.filters[..] };
+            self.sweep(filters, from, turn);
+        }
+    }
+
+    /// Takes a consumer away, and tells everyone concerned but the log.
+    pub(super) fn dismiss(&mut self, id: Id, turn: &mut Turn<'_>) -> Option<Consumer> {
+        let mut consumer = self.withdraw(id)?;
+        if let Outlet::Pull(pulls) = &mut consumer.outlet {
+            pulls.consumer_deleted(turn.out);
+        }
+        consumer.advise_action(Action::Delete, turn);
+        self.changes.push(Change::Deleted(consumer.name.to_string()));
+        Some(consumer)
+    }
+
+    /// The answer must wait for `After::Everything`.
+    pub(crate) fn info(
+        &mut self,
+        name: &str,
+        turn: &mut Turn<'_>,
+    ) -> Result<ConsumerInfo, ApiError> {
+        let id = self.id_of(name)?;
+        self.serve(id, turn);
+        self.describe(id, turn)
+    }
+
+    /// One page of infos, in the order of the names.
+    pub(crate) fn list(
+        &mut self,
+        offset: usize,
+        limit: usize,
+        turn: &mut Turn<'_>,
+    ) -> Result<Vec<ConsumerInfo>, ApiError> {
+        let page = self.roster.ids().into_iter().skip(offset).take(limit);
+        page.map(|id| self.describe(id, turn)).collect()
+    }
+
+    /// The names, in order.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.roster.iter().map(|(_, consumer)| &*consumer.name)
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.roster.len()
+    }
+
+    fn id_of(&mut self, name: &str) -> Result<Id, ErrorCode> {
+        self.roster.find(name.as_bytes()).ok_or(ErrorCode::ConsumerNotFound)
+    }
+
+    fn describe(&mut self, id: Id, turn: &mut Turn<'_>) -> Result<ConsumerInfo, ApiError> {
+        // Looking may reveal that a subscriber has come or gone.
+        self.agenda.wake(id);
+        let consumer = self.roster.get_mut(id).ok_or(ErrorCode::ConsumerNotFound)?;
+        consumer.info(turn).map_err(store_failed)
+    }
+
+    /// Whether the consumers allow their stream to change from `old` to `new`.
+    pub(crate) fn check_stream_update(
+        &self,
+        old: &StreamConfig,
+        new: &StreamConfig,
+    ) -> Result<(), ApiError> {
+        let added = new.subjects.iter().filter(|subject| !old.subjects.contains(subject));
+        for filter in added.filter_map(|subject| Filter::new(subject).ok()) {
+            if self.watched.keys().any(|target| filter.matches(target)) {
+                return Err(ErrorCode::ConsumerDeliverCycle.into());
+            }
+        }
+        let limits = &new.consumer_limits;
+        if *limits == old.consumer_limits {
+            return Ok(());
+        }
+        let exceeds = |config: &ConsumerConfig| {
+            limits.inactive_threshold.is_some_and(|max| config.inactive_threshold > Some(max))
+                || limits
+                    .max_ack_pending
+                    .is_some_and(|max| config.max_ack_pending.get() > Some(max))
+        };
+        let over = self.roster.iter().filter(|(_, consumer)| exceeds(&consumer.settings.config));
+        let names: Vec<_> = over.map(|(_, consumer)| &*consumer.name).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let names = names.join(", ");
+        Err(ErrorCode::StreamUpdate.with(format!("change to limits violates consumers: {names}")))
+    }
+
+    /// Call after an update, with the new config in `turn`. A change to interest retention removes
+    /// what nobody needs, and logs the consumers that were not in the log.
+    pub(crate) fn stream_updated(&mut self, turn: &mut Turn<'_>) {
+        let before = std::mem::replace(&mut self.retention, turn.config.retention);
+        if before != Retention::Interest && self.retention == Retention::Interest {
+            for id in self.roster.ids() {
+                self.log_config(id, turn);
+            }
+            self.sweep(&[], Sequence(1), turn);
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The bounds on everything that a client can make consumers hold or do.
+
+use std::time::Duration;
+
+/// Consumers of one stream, whatever `max_consumers` allows.
+pub(super) const MAX_CONSUMERS: usize = 100_000;
+
+/// Unacknowledged deliveries of one consumer, whatever `max_ack_pending` allows. Each takes 56
+/// bytes. At the limit nothing new is delivered.
+pub(super) const MAX_PENDING: usize = 10_000_000;
+
+/// Messages that one consumer remembers as having used up `max_deliver`. Past that the oldest is
+/// forgotten: it stays in the stream, but no longer on this consumer's account.
+pub(super) const MAX_EXHAUSTED: usize = 1_000_000;
+
+/// Waiting pulls of one consumer, whatever `max_waiting` allows.
+pub(super) const MAX_WAITING: usize = 65_536;
+
+/// Ack waits that one consumer ends in one step; the others follow in the next.
+pub(super) const MAX_LAPSES_PER_STEP: usize = 4096;
+
+/// The bytes of a `+TERM` reason that its advisory repeats.
+pub(super) const MAX_REASON_BYTES: usize = 1024;
+
+/// Heartbeats come no more often than this.
+pub(super) const MIN_HEARTBEAT: Duration = Duration::from_millis(1);
+
+/// A consumer lives at least this long without a client, so that one can reach it.
+pub(super) const MIN_INACTIVITY: Duration = Duration::from_millis(100);

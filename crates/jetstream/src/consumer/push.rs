@@ -1,0 +1,138 @@
+//! Pushing: whether anyone listens, heartbeats, and flow control.
+
+use gnatwire_jetstream_api::Status;
+use gnatwire_store::Time;
+
+use super::advisories::random_name;
+use super::limits::MIN_HEARTBEAT;
+use super::machine::Outlet;
+use super::progress::Mark;
+use super::settings::Settings;
+use super::{Consumers, status};
+use crate::outbox::After;
+use crate::turn::Turn;
+
+/// The bytes that flow control lets out unanswered. Each answer doubles that, up to the second.
+const FIRST_WINDOW: u64 = 2 << 20;
+const MAX_WINDOW: u64 = 32 << 20;
+
+/// A flow-control request that has yet to be answered.
+#[derive(Debug)]
+struct Question {
+    subject: String,
+    /// What the receiver has taken once it answers.
+    bytes: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Push {
+    /// Whether anyone subscribes to the deliver subject.
+    bound: bool,
+    /// When the receiver was last sent anything.
+    heard_at: Time,
+    window: u64,
+    in_flight: u64,
+    question: Option<Question>,
+}
+
+impl Default for Push {
+    fn default() -> Self {
+        Self { bound: false, heard_at: Time(0), window: FIRST_WINDOW, in_flight: 0, question: None }
+    }
+}
+
+pub(super) fn target(settings: &Settings) -> &[u8] {
+    settings.config.deliver_subject.as_deref().unwrap_or_default().as_bytes()
+}
+
+impl Push {
+    pub(super) fn is_bound(&self) -> bool {
+        self.bound
+    }
+
+    /// Whether it may send another message.
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        self.bound && (self.in_flight <= self.window || self.question.is_none())
+    }
+
+    /// Looks for a subscriber. Returns whether the first has come or the last has gone.
+    pub(super) fn check_interest(&mut self, settings: &Settings, turn: &Turn<'_>) -> bool {
+        let group = settings.config.deliver_group.as_deref();
+        let bound = turn.env.has_queue_interest(target(settings), group);
+        let changed = bound != self.bound;
+        if changed {
+            // The next receiver cannot answer what the last one was asked.
+            *self = Self { bound, heard_at: turn.now, ..Self::default() };
+        }
+        changed
+    }
+
+    pub(super) fn deadline(&self, settings: &Settings) -> Option<Time> {
+        let interval = settings.config.idle_heartbeat.filter(|_| self.bound)?;
+        Some(self.heard_at + interval.max(MIN_HEARTBEAT))
+    }
+
+    pub(super) fn tick(&mut self, delivered: Mark, settings: &Settings, turn: &mut Turn<'_>) {
+        if self.deadline(settings).is_some_and(|due| due <= turn.now) {
+            let stalled = self.question.as_ref().map(|question| question.subject.as_bytes());
+            status::heartbeat(turn.out, target(settings), delivered, stalled);
+            self.heard_at = turn.now;
+        }
+    }
+
+    /// The receiver has been sent `size` bytes. Half way through the window it is asked to answer.
+    #[inline]
+    pub(super) fn served(
+        &mut self,
+        size: u64,
+        name: &str,
+        settings: &Settings,
+        turn: &mut Turn<'_>,
+    ) {
+        self.heard_at = turn.now;
+        if settings.config.flow_control {
+            self.in_flight = self.in_flight.saturating_add(size);
+            if self.question.is_none() && self.in_flight > self.window / 2 {
+                self.ask(name, settings, turn);
+            }
+        }
+    }
+
+    fn ask(&mut self, name: &str, settings: &Settings, turn: &mut Turn<'_>) {
+        let subject = format!("$JS.FC.{}.{name}.{}", turn.config.name, random_name(4, turn.env));
+        let (to, block) = (target(settings), status::block(Status::FLOW_CONTROL, &[]));
+        turn.out.send(After::Visible, to, to, Some(subject.as_bytes()), &block, &[]);
+        self.question = Some(Question { subject, bytes: self.in_flight });
+    }
+
+    fn answered(&mut self, subject: &[u8]) {
+        if let Some(question) = self.question.take_if(|q| q.subject.as_bytes() == subject) {
+            self.in_flight = self.in_flight.saturating_sub(question.bytes);
+            self.window = (self.window * 2).min(MAX_WINDOW);
+        }
+    }
+}
+
+impl Consumers {
+    /// A message on `$JS.FC.<stream>.<consumer>.*`.
+    pub(crate) fn flow_control(&mut self, subject: &[u8], _turn: &mut Turn<'_>) {
+        let name = subject.rsplit(|&byte| byte == b'.').nth(1).unwrap_or_default();
+        if let Some(id) = self.roster.find(name)
+            && let Some(consumer) = self.roster.get_mut(id)
+            && let Outlet::Push(push) = &mut consumer.outlet
+        {
+            push.answered(subject);
+            self.agenda.wake(id);
+        }
+    }
+
+    /// A subscription that matches a watched subject came or went.
+    pub(crate) fn interest_changed(&mut self, turn: &mut Turn<'_>) {
+        for &id in self.watched.values().flatten() {
+            if self.roster.get_mut(id).is_some_and(|consumer| consumer.check_receivers(turn)) {
+                self.agenda.wake(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The consumers of a stream on an in-memory disk, with a clock that only tests move.
+
+mod acks;
+mod admin;
+mod histories;
+mod pulls;
+mod pushes;
+mod records;
+mod removals;
+mod retention;
+mod rig;
+mod scale;
