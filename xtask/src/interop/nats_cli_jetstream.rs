@@ -66,8 +66,8 @@ fn consumer_lifecycle(nats: &Nats) -> Result<()> {
 }
 
 fn bench(nats: &Nats) -> Result<()> {
-    let publish = "bench js pub async load --create --msgs 5000 --no-progress";
-    expect(&nats.run(publish)?, &["msgs/sec"])?;
+    nats.run("stream add benchstream --subjects load --defaults")?;
+    expect(&nats.run("bench js pub async load --msgs 5000 --no-progress")?, &["msgs/sec"])?;
     expect(&nats.run("bench js fetch --msgs 5000 --no-progress")?, &["msgs/sec"])?;
     expect(&nats.run("bench js ordered --msgs 5000 --no-progress")?, &["msgs/sec"])
 }

@@ -13,6 +13,7 @@ pub(super) fn skips(step: &Step, now: &Description) -> bool {
         removes_among_cumulative_acks,
         starts_at_a_removed_last_message,
         purges_up_to_a_removed_tail,
+        deletes_from_an_unused_stream,
         disturbs_last_per_subject,
         limits_deliveries,
     ];
@@ -58,6 +59,12 @@ fn purges_up_to_a_removed_tail(step: &Step, now: &Description) -> bool {
     matches!(step, Step::Purge(request) if request.get("seq").is_some()) && is_last_removed(now)
 }
 
+/// A file stream that has never held a message takes sequence 0 for a deleted one, and its error
+/// for that differs from a memory stream's.
+fn deletes_from_an_unused_stream(step: &Step, now: &Description) -> bool {
+    matches!(step, Step::Delete(_)) && now.stream["state"]["last_seq"] == 0
+}
+
 fn is_last_removed(now: &Description) -> bool {
     let state = &now.stream["state"];
     state["deleted"].as_array().is_some_and(|gone| gone.contains(&state["last_seq"]))
@@ -96,10 +103,16 @@ fn limits_deliveries(step: &Step, _: &Description) -> bool {
 ///
 /// A consumer's stream sequences run ahead over messages that are gone or do not match, by as far as
 /// nats-server happens to have looked. The deliveries themselves, and every count, are compared.
+///
+/// A file stream that has never held a message lists sequence 0 as deleted.
 pub(super) fn hide(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.remove("stream_seq");
+            if fields.get("deleted") == Some(&json!([0])) {
+                fields.remove("deleted");
+                fields.remove("num_deleted");
+            }
             fields.values_mut().for_each(hide);
         }
         Value::Array(items) => items.iter_mut().for_each(hide),
