@@ -23,7 +23,7 @@ pub(crate) trait Environment {
     fn has_interest(&self, subject: &[u8]) -> bool;
 
     /// Whether a member of `queue` matches `subject`; for `None`, a subscription in no group.
-    fn has_queue_interest(&self, subject: &[u8], queue: Option<&str>) -> bool;
+    fn has_exact_interest(&self, subject: &[u8], queue: Option<&str>) -> bool;
 
     fn random(&mut self) -> u64;
 }

@@ -61,10 +61,12 @@ impl Account {
         self.table.read().index.matches(&subject).next().is_some()
     }
 
-    /// Whether a member of the group `queue` matches `subject`; for `None`, whether a subscription
-    /// outside any group does.
-    pub fn has_queue_interest(&self, subject: impl AsRef<[u8]>, queue: Option<&str>) -> bool {
-        self.table.read().index.matches(&subject).any(|subscribers| match queue {
+    /// Whether somebody has subscribed to this very subject, and not just to a wildcard that covers
+    /// it: in the group `queue`, or for `None` outside any group.
+    pub fn has_exact_interest(&self, subject: impl AsRef<[u8]>, queue: Option<&str>) -> bool {
+        let filter = str::from_utf8(subject.as_ref()).ok().and_then(|text| Filter::new(text).ok());
+        let table = self.table.read();
+        filter.and_then(|filter| table.index.get(&filter)).is_some_and(|subscribers| match queue {
             Some(name) => subscribers.groups.contains_key(name),
             None => !subscribers.plain.is_empty(),
         })

@@ -126,9 +126,8 @@ fn a_link_gets_one_delivery_with_the_queues_that_it_serves() {
     send(&account, &envelope("a").only_queues(&[token("q")]));
     assert!(!account.batch(link.1.origin(false)).publish(&envelope("a")));
     assert_eq!(link.take(), ["a/1/p+q", "a/1/q"]);
-    assert!(
-        account.has_queue_interest("b.c", Some("q")) && !account.has_queue_interest("b.c", None)
-    );
+    assert!(account.has_exact_interest("a", Some("p")) && account.has_exact_interest("a", None));
+    assert!(!account.has_exact_interest("a", Some("q")) && !account.has_exact_interest("b", None));
 }
 
 #[test]

@@ -59,7 +59,7 @@ impl Push {
     /// Looks for a subscriber. Returns whether the first has come or the last has gone.
     pub(super) fn check_interest(&mut self, settings: &Settings, turn: &Turn<'_>) -> bool {
         let group = settings.config.deliver_group.as_deref();
-        let bound = turn.env.has_queue_interest(target(settings), group);
+        let bound = turn.env.has_exact_interest(target(settings), group);
         let changed = bound != self.bound;
         if changed {
             // The next receiver cannot answer what the last one was asked.

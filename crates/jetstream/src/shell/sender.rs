@@ -18,8 +18,8 @@ impl Environment for Surroundings {
         self.account.has_interest(subject)
     }
 
-    fn has_queue_interest(&self, subject: &[u8], queue: Option<&str>) -> bool {
-        self.account.has_queue_interest(subject, queue)
+    fn has_exact_interest(&self, subject: &[u8], queue: Option<&str>) -> bool {
+        self.account.has_exact_interest(subject, queue)
     }
 
     fn random(&mut self) -> u64 {

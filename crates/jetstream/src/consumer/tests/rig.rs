@@ -37,7 +37,7 @@ impl Environment for World {
         !self.deaf.contains(str::from_utf8(subject).unwrap())
     }
 
-    fn has_queue_interest(&self, subject: &[u8], queue: Option<&str>) -> bool {
+    fn has_exact_interest(&self, subject: &[u8], queue: Option<&str>) -> bool {
         let subject = String::from_utf8_lossy(subject).into_owned();
         self.subscribed.contains(&(subject, queue.map(str::to_owned)))
     }
