@@ -1,14 +1,13 @@
 //! A sorted map from subjects to values, small enough to hold millions.
 
 mod leaf;
+mod node;
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use crate::Filter;
 use crate::syntax::{self, ANY_TAIL, ANY_TOKEN};
-use leaf::Leaf;
+use node::Node;
 
 /// One value per subject, found by subject or walked by filter in ascending byte order.
 ///
@@ -30,17 +29,14 @@ use leaf::Leaf;
 /// ```
 #[derive(Clone)]
 pub struct SubjectMap<V> {
-    /// The subjects below every key of `rest`. Most maps need no more, and so search no tree.
-    first: Leaf<V>,
-    /// Each leaf holds the subjects from its key up to the next key, and is not empty.
-    rest: BTreeMap<Box<[u8]>, Leaf<V>>,
+    root: Node<V>,
     len: usize,
 }
 
 impl<V> SubjectMap<V> {
     /// An empty map, which has allocated nothing.
     pub fn new() -> Self {
-        Self { first: Leaf::new(), rest: BTreeMap::new(), len: 0 }
+        Self { root: Node::new(), len: 0 }
     }
 
     /// How many subjects it holds.
@@ -55,48 +51,27 @@ impl<V> SubjectMap<V> {
 
     /// The value of `subject`.
     pub fn get(&self, subject: &[u8]) -> Option<&V> {
-        let leaf = self.leaf_of(subject).1;
+        let leaf = self.root.leaf(subject);
         leaf.search(subject).ok().map(|at| leaf.value(at))
     }
 
     /// The value of `subject`, to change.
     #[inline]
     pub fn get_mut(&mut self, subject: &[u8]) -> Option<&mut V> {
-        let leaf = self.leaf_mut(subject);
+        let leaf = self.root.leaf_mut(subject);
         leaf.search(subject).ok().map(|at| leaf.value_mut(at))
     }
 
     /// Sets the value of `subject`, and returns the one that it had.
     pub fn insert(&mut self, subject: &[u8], value: V) -> Option<V> {
-        let (leaf, is_last) = match self.rest.last_entry() {
-            Some(last) if **last.key() <= *subject => (last.into_mut(), true),
-            Some(_) => (self.leaf_mut(subject), false),
-            None => (&mut self.first, true),
-        };
-        let at = match leaf.search(subject) {
-            Ok(at) => return Some(std::mem::replace(leaf.value_mut(at), value)),
-            Err(at) => at,
-        };
-        leaf.insert(at, subject, value);
-        if leaf.len() > leaf::CAPACITY {
-            // Subjects that arrive in order leave full leaves behind them.
-            let keep = if is_last && at == leaf::CAPACITY { at } else { leaf::CAPACITY / 2 };
-            let upper = leaf.split_off(keep);
-            self.rest.insert(upper.subject(0).into(), upper);
-        }
-        self.len += 1;
-        None
+        let old = self.root.insert(subject, value);
+        self.len += usize::from(old.is_none());
+        old
     }
 
     /// Takes `subject` out, and returns its value.
     pub fn remove(&mut self, subject: &[u8]) -> Option<V> {
-        let leaf = self.leaf_mut(subject);
-        let value = leaf.remove(leaf.search(subject).ok()?);
-        if leaf.len() < leaf::CAPACITY / 4 {
-            self.merge_down(subject);
-        }
-        self.len -= 1;
-        Some(value)
+        self.root.remove(subject).inspect(|_| self.len -= 1)
     }
 
     /// Visits, once each and in ascending order, the subjects that any of `filters` matches; with no
@@ -135,52 +110,20 @@ impl<V> SubjectMap<V> {
         worth_a_look: impl Fn(&[u8]) -> bool,
         mut visit: impl FnMut(&[u8], &V),
     ) {
-        let later = self.rest.range::<[u8], _>((Excluded(start), Unbounded));
-        let later = later.take_while(|(key, _)| key.starts_with(start)).map(|(_, leaf)| leaf);
         let mut subject = Vec::new();
-        for leaf in std::iter::once(self.leaf_of(start).1).chain(later) {
-            if !worth_a_look(leaf.prefix()) {
-                continue;
-            }
+        self.root.leaves_from(start, &mut |leaf| {
+            let prefix = leaf.prefix();
             let (Ok(from) | Err(from)) = leaf.search(start);
-            subject.clear();
-            subject.extend_from_slice(leaf.prefix());
-            for at in from..leaf.len() {
-                subject.truncate(leaf.prefix().len());
+            if prefix.starts_with(start) && !worth_a_look(prefix) {
+                return true;
+            }
+            prefix.clone_into(&mut subject);
+            (from..leaf.len()).all(|at| {
+                subject.truncate(prefix.len());
                 subject.extend_from_slice(leaf.suffix(at));
-                if !subject.starts_with(start) {
-                    return;
-                }
-                visit(&subject, leaf.value(at));
-            }
-        }
-    }
-
-    fn leaf_of(&self, subject: &[u8]) -> (Option<&[u8]>, &Leaf<V>) {
-        let found = self.rest.range::<[u8], _>((Unbounded, Included(subject))).next_back();
-        found.map_or((None, &self.first), |(key, leaf)| (Some(key), leaf))
-    }
-
-    #[inline]
-    fn leaf_mut(&mut self, subject: &[u8]) -> &mut Leaf<V> {
-        if self.rest.is_empty() {
-            return &mut self.first;
-        }
-        let found = self.rest.range_mut::<[u8], _>((Unbounded, Included(subject))).next_back();
-        found.map_or(&mut self.first, |(_, leaf)| leaf)
-    }
-
-    /// Joins the leaf of `subject` to the one before, if they fit in one.
-    fn merge_down(&mut self, subject: &[u8]) {
-        let (Some(key), leaf) = self.leaf_of(subject) else { return };
-        let before = self.rest.range::<[u8], _>((Unbounded, Excluded(key))).next_back();
-        let before = before.map_or(&self.first, |(_, leaf)| leaf);
-        if before.len() + leaf.len() <= leaf::CAPACITY {
-            let key = key.to_vec();
-            if let Some(leaf) = self.rest.remove(key.as_slice()) {
-                self.leaf_mut(&key).absorb(leaf);
-            }
-        }
+                subject.starts_with(start).then(|| visit(&subject, leaf.value(at))).is_some()
+            })
+        });
     }
 }
 

@@ -4,3 +4,4 @@ pub(crate) mod page;
 pub(crate) mod sequence_set;
 pub(crate) mod subjects;
 pub(crate) mod summary;
+pub(crate) mod superseded;

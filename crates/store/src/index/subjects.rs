@@ -8,8 +8,9 @@ use smallvec::SmallVec;
 
 use crate::format::fields::{Fields, put_counted, put_number, put_numbers};
 
-/// In the map, this bit marks a key of the slab. Without it, the value is the subject's one sequence.
-pub(crate) const SEVERAL: u64 = 1 << 63;
+/// In the map, this bit marks a key of the slab. Without it, the value is the sequence of the
+/// subject's one message, and then 16 bits for its size.
+const SEVERAL: u64 = 1 << 63;
 /// A key-value history is at most 64, and is one longer between a put and its removal.
 const MAX_LISTED: u64 = 65;
 
@@ -23,13 +24,32 @@ pub(crate) struct History {
     /// If `listed`, the step from each message to the next, as LEB128.
     steps: SmallVec<[u8; 16]>,
     listed: bool,
+    /// The size of the last message, or 0 if that is unknown or too large.
+    last_size: u16,
     /// The checkpoint period in which its name last went into `Changes`.
     noted: u32,
 }
 
 impl History {
-    fn single(seq: u64) -> Self {
-        Self { count: 1, first: seq, last: seq, steps: SmallVec::new(), listed: true, noted: 0 }
+    fn single(seq: u64, last_size: u16) -> Self {
+        let steps = SmallVec::new();
+        Self { count: 1, first: seq, last: seq, steps, listed: true, last_size, noted: 0 }
+    }
+
+    fn unpack(value: u64) -> Self {
+        Self::single(value >> 16, value as u16)
+    }
+
+    /// Its value for the map, if it needs no place in the slab.
+    fn pack(&self) -> Option<u64> {
+        let fits = self.listed && self.count == 1 && self.first < SEVERAL >> 16;
+        fits.then(|| self.first << 16 | u64::from(self.last_size))
+    }
+
+    /// The sequence and size of its message, if it has just one and knows.
+    pub(crate) fn sole(&self) -> Option<(u64, u16)> {
+        (self.count == 1 && self.listed && self.last_size > 0)
+            .then_some((self.first, self.last_size))
     }
 
     /// All its sequences, in order, if they are few enough to be kept.
@@ -53,6 +73,9 @@ impl History {
     /// `seq` is one of at least two.
     #[inline]
     fn remove(&mut self, seq: u64) {
+        if seq == self.last {
+            self.last_size = 0;
+        }
         if !self.listed {
             self.count -= 1;
         } else if seq == self.first {
@@ -62,7 +85,7 @@ impl History {
             self.steps.drain(..used);
             self.count -= 1;
         } else {
-            let mut rest = Self { noted: self.noted, ..Self::single(self.first) };
+            let mut rest = Self { noted: self.noted, ..Self::single(self.first, self.last_size) };
             let others = self.list().into_iter().flatten().skip(1);
             others.filter(|&other| other != seq).for_each(|other| rest.push(other));
             *self = rest;
@@ -70,9 +93,9 @@ impl History {
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        put_numbers(out, &[self.count, self.first]);
+        put_numbers(out, &[self.first, self.last_size.into()]);
         if self.count > 1 || !self.listed {
-            put_number(out, self.last - self.first);
+            put_numbers(out, &[self.count, self.last - self.first]);
             put_counted(out, &self.steps);
         }
     }
@@ -124,7 +147,7 @@ impl Subjects {
     fn history(&self, value: u64) -> Cow<'_, History> {
         match slab_key(value) {
             Some(key) => Cow::Borrowed(&self.several[key]),
-            None => Cow::Owned(History::single(value)),
+            None => Cow::Owned(History::unpack(value)),
         }
     }
 
@@ -136,22 +159,32 @@ impl Subjects {
         self.map.walk(filters, |subject, &value| visit(subject, &self.history(value)));
     }
 
+    /// Returns the sequence and size of the subject's message, if it had just one and knew.
     #[inline]
-    pub(crate) fn add(&mut self, subject: &[u8], seq: u64) {
-        let subjects = self.map.len();
-        if let Some(value) = self.map.get_mut(subject) {
-            let key = slab_key(*value);
-            let key = key.unwrap_or_else(|| self.several.insert(History::single(*value)));
-            *value = SEVERAL | key as u64;
-            let history = &mut self.several[key];
-            history.push(seq);
-            if std::mem::replace(&mut history.noted, self.changes.period) == self.changes.period {
-                return;
-            }
-        } else {
-            self.map.insert(subject, seq);
+    pub(crate) fn add(&mut self, subject: &[u8], seq: u64, size: u64) -> Option<(u64, u16)> {
+        let (subjects, size) = (self.map.len(), u16::try_from(size).unwrap_or(0));
+        let Some(value) = self.map.get_mut(subject) else {
+            self.set(subject, History::single(seq, size));
+            self.changes.note(subject, subjects);
+            return None;
+        };
+        let key = slab_key(*value).unwrap_or_else(|| self.several.insert(History::unpack(*value)));
+        *value = SEVERAL | key as u64;
+        let history = &mut self.several[key];
+        let sole = history.sole();
+        history.push(seq);
+        history.last_size = size;
+        if std::mem::replace(&mut history.noted, self.changes.period) != self.changes.period {
+            self.changes.note(subject, subjects);
         }
-        self.changes.note(subject, subjects);
+        sole
+    }
+
+    fn set(&mut self, subject: &[u8], history: History) {
+        let value = history.pack().unwrap_or_else(|| SEVERAL | self.several.insert(history) as u64);
+        if let Some(key) = self.map.insert(subject, value).and_then(slab_key) {
+            self.several.remove(key);
+        }
     }
 
     /// Returns whether that was the subject's last message.
@@ -169,8 +202,9 @@ impl Subjects {
         if std::mem::replace(&mut history.noted, self.changes.period) != self.changes.period {
             self.changes.note(subject, subjects);
         }
-        if history.listed && history.count == 1 {
-            *value = self.several.remove(key).first;
+        if let Some(packed) = history.pack() {
+            *value = packed;
+            self.several.remove(key);
         }
         false
     }
@@ -235,19 +269,14 @@ impl Subjects {
                 self.forget(&subject);
                 continue;
             }
-            let [count, first] = fields.numbers().filter(|&[n, first]| n > 0 && first < SEVERAL)?;
-            let value = if form == 2 {
-                first
-            } else {
-                let last = first.checked_add(fields.number()?)?;
-                let steps = SmallVec::from_slice(fields.counted()?);
-                let listed = !steps.is_empty();
-                let history = History { count, first, last, steps, listed, noted: 0 };
-                SEVERAL | self.several.insert(history) as u64
-            };
-            if let Some(key) = self.map.insert(&subject, value).and_then(slab_key) {
-                self.several.remove(key);
+            let mut history = History::single(fields.number()?, fields.number()?.try_into().ok()?);
+            if form == 3 {
+                history.count = fields.number().filter(|&count| count > 0)?;
+                history.last = history.first.checked_add(fields.number()?)?;
+                history.steps = SmallVec::from_slice(fields.counted()?);
+                history.listed = !history.steps.is_empty();
             }
+            self.set(&subject, history);
         }
         Some(())
     }

@@ -7,13 +7,13 @@ use super::Store;
 use crate::format::control::Control;
 use crate::format::message;
 use crate::index::sequence_set::SequenceSet;
-use crate::index::subjects::{SEVERAL, Subjects};
+use crate::index::subjects::Subjects;
 use crate::{Removed, Sequence, StoreError, Stored, Time};
 
 /// Sequences are below this.
-const SEQUENCE_LIMIT: u64 = SEVERAL;
+const SEQUENCE_LIMIT: u64 = 1 << 63;
 /// What replaying a removal costs, in bytes of log that would take as long.
-const REMOVAL_COST: u64 = 64;
+const REMOVAL_COST: u64 = 128;
 
 impl Store {
     /// Adds a message at the next sequence. If `time` is before the last message's, that is used.
@@ -104,18 +104,28 @@ impl Store {
             self.first_time = (message.seq.0, message.time);
         }
         self.live.push(message.seq.0);
-        self.subjects.add(message.subject, message.seq.0);
+        if let Some(sole) = self.subjects.add(message.subject, message.seq.0, size) {
+            self.superseded.insert(message.subject, sole);
+        }
         self.bytes += size;
         (self.last, self.last_time) = (message.seq.0, message.time);
     }
 
     pub(super) fn take(&mut self, seq: u64, erase: bool) -> Result<Option<Removed>, StoreError> {
-        let Some((card, entry)) = self.locate(seq)? else { return Ok(None) };
-        let subject = smallvec::SmallVec::from_slice(self.page(card).subject(entry.name));
-        let was_only = self.subjects.remove(&subject, seq);
-        if erase && self.files.is_none() {
-            self.wipe(card, entry);
-        } else if erase {
+        let known = self.superseded.take(seq).filter(|_| !erase && self.live.contains(seq));
+        let (card, removed) = match known {
+            Some(removed) => (self.pages.position(seq), removed),
+            None => {
+                let Some((card, entry)) = self.locate(seq)? else { return Ok(None) };
+                let subject = smallvec::SmallVec::from_slice(self.page(card).subject(entry.name));
+                if erase && self.files.is_none() {
+                    self.wipe(card, entry);
+                }
+                (card, Removed { subject, size: entry.size.into() })
+            }
+        };
+        let was_only = self.subjects.remove(&removed.subject, seq);
+        if erase && self.files.is_some() {
             // A subject with no other message must not outlive it in older checkpoints.
             self.checkpoints.appendable &= !was_only;
             self.upkeep.review_due = true;
@@ -123,13 +133,13 @@ impl Store {
                 segment.erasures += 1;
             }
         }
-        self.strike(card, seq, entry.size.into());
+        self.strike(card, seq, removed.size);
         if self.files.is_none() {
             self.tidy(card, erase);
         }
         self.checkpoints.replay_cost += REMOVAL_COST + self.pages.take_read_cost();
         self.refresh_first_time();
-        Ok(Some(Removed { subject, size: entry.size.into() }))
+        Ok(Some(removed))
     }
 
     /// Takes a message out of everything but the subjects.

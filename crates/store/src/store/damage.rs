@@ -67,7 +67,7 @@ impl Store {
                     missing.push((at, seq, 0));
                     continue;
                 };
-                subjects.add(page.subject(entry.name), seq);
+                subjects.add(page.subject(entry.name), seq, entry.size.into());
                 unexplained -= u64::from(entry.size);
                 first_time.get_or_insert((seq, entry.time));
             }

@@ -327,6 +327,7 @@ impl Store {
         if self.open_batch_len() == 0 {
             return;
         }
+        self.superseded.clear();
         let ample = self.ample(self.journal.tail.offset + self.open_batch_len() as u64);
         let journal = &mut self.journal;
         journal.closed += 1;

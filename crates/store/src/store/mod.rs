@@ -26,6 +26,7 @@ use crate::files::log_files::LogFiles;
 use crate::format::message;
 use crate::index::sequence_set::SequenceSet;
 use crate::index::subjects::Subjects;
+use crate::index::superseded::Superseded;
 use crate::{FolderOptions, Lost, Sequence, State, Time, Vote};
 
 /// A log of messages with its indexes, on disk or in memory.
@@ -43,6 +44,7 @@ pub struct Store {
 
     live: SequenceSet,
     subjects: Subjects,
+    superseded: Superseded,
     bytes: u64,
     last: u64,
     last_time: Time,
@@ -88,6 +90,7 @@ impl Store {
             files,
             live: SequenceSet::default(),
             subjects: Subjects::default(),
+            superseded: Superseded::default(),
             bytes: 0,
             last: 0,
             last_time: Time(0),

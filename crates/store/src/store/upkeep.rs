@@ -140,7 +140,7 @@ impl Store {
         if idle && task.is_none() {
             self.journal.release_spare_memory();
             self.pages.release_spare_memory();
-            self.windows = super::reads::Windows::default();
+            (self.windows, self.superseded) = Default::default();
             self.upkeep.stirred = self.checkpoints.asked || self.checkpoints.is_busy();
         }
         self.upkeep.job_out = task.is_some();

@@ -2,8 +2,6 @@
 
 use std::cmp::Ordering;
 
-pub(super) const CAPACITY: usize = 64;
-
 #[derive(Clone)]
 pub(super) struct Leaf<V> {
     /// What all the subjects start with, then the rest of each, in order.
@@ -68,6 +66,15 @@ impl<V> Leaf<V> {
         Err(low)
     }
 
+    /// As [`search`](Self::search), but quicker for a subject that comes after all the others.
+    #[inline]
+    pub(super) fn search_from_end(&self, subject: &[u8]) -> Result<usize, usize> {
+        match subject.strip_prefix(self.prefix()).zip(self.len().checked_sub(1)) {
+            Some((suffix, last)) if self.suffix(last).iter().lt(suffix) => Err(self.len()),
+            _ => self.search(subject),
+        }
+    }
+
     pub(super) fn insert(&mut self, at: usize, subject: &[u8], value: V) {
         if self.ends.is_empty() {
             subject.clone_into(&mut self.text);
@@ -86,7 +93,11 @@ impl<V> Leaf<V> {
         }
         let start = self.start(at);
         self.text.extend_from_slice(suffix);
-        self.text[start..].rotate_right(suffix.len());
+        if at < self.len() {
+            let end = self.text.len() - suffix.len();
+            self.text.copy_within(start..end, start + suffix.len());
+            self.text[start..start + suffix.len()].copy_from_slice(suffix);
+        }
         self.ends.insert(at, (start - self.prefix_len) as u32);
         self.ends[at..].iter_mut().for_each(|end| *end += suffix.len() as u32);
         self.values.insert(at, value);

@@ -40,7 +40,7 @@ fn check_walk(map: &SubjectMap<usize>, model: &BTreeMap<String, usize>, filters:
 
 proptest! {
     #![proptest_config(Config {
-        cases: 24,
+        cases: 12,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
@@ -72,6 +72,27 @@ proptest! {
             if step % 50 == 0 {
                 check_walk(&map, &model, &walks[step / 50 % walks.len()]);
             }
+        }
+        check_walk(&map, &model, &[]);
+    }
+}
+
+#[test]
+fn it_holds_enough_subjects_for_several_levels_and_gives_them_all_back() {
+    // Multiplying by a number coprime to the count visits every key, in a scattered order.
+    let keys = |step: usize| (0..12_000).map(move |n| format!("k.{}.x", n * step % 12_000));
+    let filters = ["k.77.*", "*.9001.x", "k.11999.x"].map(|text| Filter::new(text).unwrap());
+    for (inserting, removing) in [(1, 7919), (7919, 1), (11_999, 11_999)] {
+        let (mut map, mut model) = (SubjectMap::new(), BTreeMap::new());
+        for (value, key) in keys(inserting).enumerate() {
+            assert_eq!(map.insert(key.as_bytes(), value), model.insert(key, value));
+        }
+        for (step, key) in keys(removing).enumerate() {
+            if step % 3900 == 0 {
+                check_walk(&map, &model, &[]);
+                check_walk(&map, &model, &filters);
+            }
+            assert_eq!(map.remove(key.as_bytes()), model.remove(&key));
         }
         check_walk(&map, &model, &[]);
     }

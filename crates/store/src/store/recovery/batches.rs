@@ -154,6 +154,7 @@ impl Store {
         replay: &mut dyn Replay,
         suspects: &mut Suspects,
     ) -> Result<(), StoreError> {
+        self.superseded.clear();
         for (at, message) in &batch.messages {
             self.admit(message, offset + (HEADER_LEN + at) as u64);
         }
