@@ -48,8 +48,13 @@ impl Connection {
 
     /// Subscribes with sid 1 to `filter`, which may end in a queue name, and waits until it holds.
     pub(crate) fn subscribed(server: SocketAddr, filter: &str) -> Result<Self> {
+        Self::subscribed_as(server, filter, 1)
+    }
+
+    /// The same, with another sid.
+    pub(crate) fn subscribed_as(server: SocketAddr, filter: &str, sid: usize) -> Result<Self> {
         let mut connection = Self::open(server)?;
-        connection.send(format!("SUB {filter} 1\r\n").as_bytes())?;
+        connection.send(format!("SUB {filter} {sid}\r\n").as_bytes())?;
         connection.flush()?;
         Ok(connection)
     }

@@ -42,6 +42,8 @@ pub(super) struct Flood {
     /// Each publisher and each subscriber has a connection of its own.
     pub(super) publishers: usize,
     pub(super) audience: Audience,
+    /// Whether each subscriber has a sid of its own. Otherwise all use 1, as copies of a program do.
+    pub(super) distinct_sids: bool,
     /// One subject is `bench`. More are `bench.00000` and on, taken in turn, under `bench.*`.
     pub(super) subjects: u32,
     pub(super) payload: usize,
@@ -86,15 +88,17 @@ struct Traffic {
 
 impl Traffic {
     fn connect(flood: Flood, server: SocketAddr) -> Result<Self> {
-        let Flood { publishers, audience, subjects, payload, churn } = flood;
+        let Flood { publishers, audience, distinct_sids, subjects, payload, churn } = flood;
         let (subject, filter) = match subjects {
             1 => ("bench".to_owned(), "bench"),
             _ => (format!("bench.{NUMBER}"), "bench.*"),
         };
         let queue = if let Audience::OneOf(_) = audience { " workers" } else { "" };
-        let subscribe = |_| {
-            let mut connection = Connection::subscribed(server, &format!("{filter}{queue}"))?;
-            connection.accept(Template::new(&format!("MSG {subject} 1"), subjects, payload));
+        let subscribe = |index| {
+            let sid = if distinct_sids { index } else { 1 };
+            let mut connection =
+                Connection::subscribed_as(server, &format!("{filter}{queue}"), sid)?;
+            connection.accept(Template::new(&format!("MSG {subject} {sid}"), subjects, payload));
             Ok(connection)
         };
         let publish = Template::new(&format!("PUB {subject}"), subjects, payload);

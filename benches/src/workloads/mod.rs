@@ -47,8 +47,14 @@ pub(crate) struct Trial {
 
 const PIPELINED: Publish = Publish { connections: 4, in_flight: 1000, syncing: Syncing::Default };
 const SERIAL: Publish = Publish { connections: 1, in_flight: 1, syncing: Syncing::Always };
-const ONE_TO_ONE: Flood =
-    Flood { publishers: 1, audience: Audience::All(1), subjects: 1, payload: 128, churn: false };
+const ONE_TO_ONE: Flood = Flood {
+    publishers: 1,
+    audience: Audience::All(1),
+    distinct_sids: false,
+    subjects: 1,
+    payload: 128,
+    churn: false,
+};
 
 /// Every workload, in the order of the report.
 pub(crate) const WORKLOADS: &[Workload] = &[
@@ -75,6 +81,17 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         target: 8.0,
         beside: &[DELIVERY_RATE],
         run: |server, time| Flood { audience: Audience::All(10), ..ONE_TO_ONE }.run(server, time),
+    },
+    Workload {
+        name: "fan-out-sids",
+        title: "1 publisher, 10 subscribers with distinct sids, 128 B",
+        measure: CPU_PER_DELIVERY,
+        target: 8.0,
+        beside: &[DELIVERY_RATE],
+        run: |server, time| {
+            Flood { audience: Audience::All(10), distinct_sids: true, ..ONE_TO_ONE }
+                .run(server, time)
+        },
     },
     Workload {
         name: "wildcard",
