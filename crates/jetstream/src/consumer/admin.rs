@@ -71,7 +71,18 @@ impl Consumers {
         turn: &mut Turn<'_>,
     ) -> Result<ConsumerInfo, ApiError> {
         let (config, pedantic) = (request.config(turn.config)?, request.body.pedantic);
-        let config = rules::consumer::admit(config, turn.config, turn.limits, pedantic)?;
+        let name = config.name.as_ref().or(config.durable_name.as_ref());
+        let is_taken = request.body.action == ConsumerAction::Create
+            && name.is_some_and(|name| self.roster.find(name.as_bytes()).is_some());
+        let config = rules::consumer::admit(config, turn.config, turn.limits, pedantic);
+        // That the name is taken comes before what a work queue asks of a new consumer.
+        let config = config.map_err(|error| match error.kind() {
+            Some(
+                ErrorCode::ConsumerWorkQueueRequiresExplicitAck
+                | ErrorCode::ConsumerWorkQueueConsumerNotDeliverAll,
+            ) if is_taken => ErrorCode::ConsumerAlreadyExists.into(),
+            _ => error,
+        })?;
         let settings =
             Settings::new(config).map_err(|error| ErrorCode::ConsumerCreate.with(error))?;
         let existing =

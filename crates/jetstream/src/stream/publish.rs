@@ -97,13 +97,11 @@ impl Stream {
         } else {
             self.store.remove(seq, false)?;
         }
-        if let Some(rollup) = accepted.rollup {
-            self.roll_up(rollup, subject, seq, cx)?;
-        }
         if let Some(most) = self.config.max_msgs_per_subject {
             self.trim_subject(subject, most, cx)?;
         }
-        self.trim(cx)
+        self.trim(cx)?;
+        accepted.rollup.map_or(Ok(()), |rollup| self.roll_up(rollup, subject, seq, cx))
     }
 
     #[inline]

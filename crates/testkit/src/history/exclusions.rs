@@ -13,7 +13,7 @@ pub(super) fn skips(step: &Step, now: &Description) -> bool {
         removes_among_cumulative_acks,
         starts_at_a_removed_last_message,
         purges_up_to_a_removed_tail,
-        deletes_from_an_unused_stream,
+        removes_from_an_unused_stream,
         disturbs_last_per_subject,
         limits_deliveries,
     ];
@@ -60,9 +60,10 @@ fn purges_up_to_a_removed_tail(step: &Step, now: &Description) -> bool {
 }
 
 /// A file stream that has never held a message takes sequence 0 for a deleted one, and its error
-/// for that differs from a memory stream's.
-fn deletes_from_an_unused_stream(step: &Step, now: &Description) -> bool {
-    matches!(step, Step::Delete(_)) && now.stream["state"]["last_seq"] == 0
+/// for that differs from a memory stream's. A purge of any such stream moves its `first_seq` from 0
+/// to 1, though it removes nothing.
+fn removes_from_an_unused_stream(step: &Step, now: &Description) -> bool {
+    matches!(step, Step::Delete(_) | Step::Purge(_)) && now.stream["state"]["last_seq"] == 0
 }
 
 fn is_last_removed(now: &Description) -> bool {
