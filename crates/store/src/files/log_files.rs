@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::if_present;
 use super::shared::Shared;
@@ -42,6 +42,7 @@ pub(crate) struct LogFiles {
     /// Keys the caches. A log that is opened again must not see what was cached before.
     opening: u64,
     fenced: RwLock<bool>,
+    sync_failed: Mutex<bool>,
 }
 
 impl LogFiles {
@@ -55,6 +56,7 @@ impl LogFiles {
             salt: Salt::of(id),
             opening: shared.openings.fetch_add(1, Relaxed),
             fenced: RwLock::new(false),
+            sync_failed: Mutex::new(false),
         });
         shared.open_logs.lock().insert(id, Arc::downgrade(&files));
         files
@@ -77,8 +79,18 @@ impl LogFiles {
         result
     }
 
-    /// Opens a file for the caller alone. Each descriptor hears of a failed sync once, so whoever
-    /// syncs beside the commit path must not use the commit path's.
+    /// Syncs a segment. After one failure, all fail: the system reports lost pages only once, and if a
+    /// job was the one to hear, the commit path must not then take its own sync for a success.
+    pub(crate) fn sync_segment(&self, file: &dyn DiskFile) -> io::Result<()> {
+        let mut failed = self.sync_failed.lock();
+        if *failed {
+            return Err(io::Error::other("an earlier sync failed"));
+        }
+        // Whatever its cause, it must not pass for a transient error.
+        file.sync().inspect_err(|_| *failed = true).map_err(io::Error::other)
+    }
+
+    /// Opens a file outside the cache of descriptors.
     pub(crate) fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         self.shared.insisting(|disk| disk.open(&self.dir.join(name)))
     }

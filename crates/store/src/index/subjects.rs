@@ -241,7 +241,11 @@ impl Subjects {
         };
         if let Some(names) = changed {
             let mut names = Fields(&names);
-            while let Some(subject) = names.counted() {
+            let mut names: Vec<_> = std::iter::from_fn(|| names.counted()).collect();
+            // In order, they share prefixes here and leaves of the map when they are read back.
+            names.sort_unstable();
+            names.dedup();
+            for subject in names {
                 put(subject, self.get(subject).as_deref());
             }
         } else {

@@ -56,8 +56,7 @@ impl Saving {
         if let Some(segment) = self.unsynced_segment
             && let Some(file) = if_present(files.open(&segment_name(segment, Part::Data)))?
         {
-            // Whatever its cause, a failed sync of the log must not pass for a transient error.
-            file.sync().map_err(io::Error::other)?;
+            files.sync_segment(&*file)?;
         }
         chain::write(files, self.offset, &self.bytes)
     }

@@ -51,7 +51,8 @@ impl Write {
         let sync = |segment, held: Option<Arc<dyn DiskFile>>| {
             let reopened = || if_present(files.cached(segment, Part::Data, LogFiles::open));
             // If it is gone, a checkpoint has made it needless.
-            held.map_or_else(reopened, |file| Ok(Some(file)))?.map_or(Ok(()), |file| file.sync())
+            held.map_or_else(reopened, |file| Ok(Some(file)))?
+                .map_or(Ok(()), |file| files.sync_segment(&*file))
         };
         for batch in &self.batches {
             let segment = batch.at.segment;

@@ -177,7 +177,7 @@ impl Zeroing {
             }
             at = end;
         }
-        file.sync()
+        files.sync_segment(&*file)
     }
 }
 

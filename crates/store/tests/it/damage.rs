@@ -42,6 +42,13 @@ fn costs_at_most_one_message(disk: &FaultyDisk, model: &Model, rng: &mut Rng) ->
     assert_eq!((&served, &counters), (&model.messages, &model.counters));
     model.check_state(&store);
     model.check_queries(&mut store, rng);
+    if rng.u8(..8) == 0 {
+        store.checkpoint(counters.0.iter().map(|(&key, &n)| (vec![key], Some(vec![n]))).collect());
+        store.settle().unwrap();
+        let mut store = reboot(disk, tiny()).unwrap();
+        model.check_everything(&mut store, rng);
+        assert_eq!(store.lost().sequences, lost);
+    }
     !lost.is_empty()
 }
 

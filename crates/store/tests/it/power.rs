@@ -114,6 +114,22 @@ fn a_failed_sync_stops_the_store_and_what_reopening_shows_is_durable() {
 }
 
 #[test]
+fn a_sync_that_fails_in_a_job_fails_the_commit_too() {
+    let mut options = small();
+    options.max_open_files = 0;
+    let (disk, _folder, mut store) = fresh(options);
+    publish(&mut store, "a", b"").unwrap();
+    let write = store.seal(false).unwrap();
+    store.finish_write(write.run()).unwrap();
+    store.set_committed(1);
+    store.checkpoint(Vec::new());
+    disk.fail_next_sync();
+    let _unfinished = store.upkeep(false).unwrap().run();
+    let write = store.seal(true).unwrap();
+    assert!(store.finish_write(write.run()).is_err());
+}
+
+#[test]
 fn batches_past_the_commit_index_are_discarded_for_good() {
     let (disk, folder, mut store) = fresh(tiny());
     for index in 1..=40 {

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use gnatwire_store::{Disk, FaultyDisk, LogId, Sequence, Store, StoreError};
 
-use crate::rig::{ALL, ID, filter, folder, fresh, payload, publish, reboot, small};
+use crate::rig::{ALL, ID, filter, folder, fresh, payload, publish, reboot, small, tiny};
+use crate::workload::Workload;
 
 /// Publishes on four subjects until refused, and returns the last sequence.
 fn fill(store: &mut Store) -> u64 {
@@ -119,4 +120,30 @@ fn five_thousand_logs_share_a_few_descriptors_and_stay_small() {
     assert!(stores.iter_mut().all(|store| payload(store, 1).is_some()));
     assert!(disk.open_files() <= 128 + 6, "{}", disk.open_files());
     assert!((disk.used_bytes() - empty) / 5000 < 5000);
+}
+
+#[test]
+fn shortages_that_come_and_go_only_ever_refuse_publishes() {
+    let mut options = tiny();
+    options.reserve_bytes = 64 << 10;
+    for seed in 0..crate::seeds(4) {
+        let (disk, _folder, store) = fresh(options);
+        let (mut work, mut refusals) = (Workload::new(store, seed), 0);
+        for round in 0..24 {
+            let spare = work.rng.u64(..2000);
+            disk.set_capacity((round % 3 == 1).then(|| disk.used_bytes() + spare));
+            disk.set_max_open_files((round % 4 == 2).then(|| disk.open_files()));
+            for _ in 0..80 {
+                if let Err(error) = work.step() {
+                    assert!(error.is_transient(), "seed {seed}, round {round}: {error}");
+                    refusals += 1;
+                }
+            }
+            work.model.check_everything(&mut work.store, &mut work.rng);
+        }
+        disk.set_max_open_files(None);
+        work.drain(true).unwrap();
+        assert!(refusals > 0);
+        work.model.check_everything(&mut reboot(&disk, options).unwrap(), &mut work.rng);
+    }
 }
