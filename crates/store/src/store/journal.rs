@@ -23,7 +23,7 @@ const MAX_GROWTH: u64 = 4 << 20;
 /// Up to this size, a batch is quicker to sync over zeros even counting the time to write those.
 const SMALL_BATCH: u64 = 16 << 10;
 const MAX_ZEROED_AHEAD: u64 = 1 << 20;
-/// Larger writes make larger pages in the kernel's cache, and every later sync pays for their size.
+/// A batch waits for at most one write of this size.
 const ZEROS_AT_ONCE: usize = 64 << 10;
 
 /// The space of one segment, which its writes and the job that zeroes it both use.
