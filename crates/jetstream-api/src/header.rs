@@ -17,6 +17,8 @@ pub const EXPECTED_LAST_SUBJECT_SEQUENCE_SUBJECT: &str =
 pub const ROLLUP: &str = "Nats-Rollup";
 /// Publish: the message's lifetime.
 pub const TTL: &str = "Nats-TTL";
+/// Marker: why the subject's last message went.
+pub const MARKER_REASON: &str = "Nats-Marker-Reason";
 /// Publish: what to add to a counter.
 pub const INCR: &str = "Nats-Incr";
 /// Publish: the atomic batch that the message is in.

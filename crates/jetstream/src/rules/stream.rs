@@ -28,7 +28,7 @@ pub(crate) fn admit(
     pedantic: bool,
 ) -> Result<StreamConfig, ApiError> {
     check_name(&config.name, Named::Stream)?;
-    let required_level = if config.persist_mode == PersistMode::Async { 2 } else { 0 };
+    let required_level = required_level(&config);
     metadata::stamp(&mut config.metadata, required_level);
     check_sizes(&config)?;
     config.num_replicas = config.num_replicas.max(1);
@@ -37,6 +37,7 @@ pub(crate) fn admit(
     check_supported(&config)?;
     config.duplicate_window = Some(duplicate_window(&config, limits, pedantic)?);
     check_policies(&config)?;
+    admit_markers(&mut config, pedantic)?;
 
     if config.subjects.is_empty() {
         config.subjects.push(config.name.clone());
@@ -77,8 +78,41 @@ pub(crate) fn admit_update(old: &StreamConfig, new: &StreamConfig) -> Result<(),
         Some((_, what)) => {
             Err(INVALID.with(format_args!("stream configuration update can not {what}")))
         }
-        None => Ok(()),
+        None => refuse_first(
+            INVALID,
+            &[(old.allow_msg_ttl && !new.allow_msg_ttl, "message TTL status can not be disabled")],
+        ),
     }
+}
+
+/// The lowest API level that has every feature in use.
+fn required_level(config: &StreamConfig) -> u32 {
+    if config.persist_mode == PersistMode::Async {
+        2
+    } else {
+        u32::from(config.allow_msg_ttl || config.subject_delete_marker_ttl.is_some())
+    }
+}
+
+/// A marker is a rollup with a TTL, so a stream that leaves markers must allow both.
+fn admit_markers(config: &mut StreamConfig, pedantic: bool) -> Result<(), ApiError> {
+    let Some(ttl) = config.subject_delete_marker_ttl else { return Ok(()) };
+    refuse_first(
+        INVALID,
+        &[
+            (ttl.as_secs() < 1, "subject delete marker TTL must be at least 1 second"),
+            (
+                pedantic && !config.allow_msg_ttl,
+                "subject delete marker cannot be set if message TTLs are disabled",
+            ),
+            (
+                pedantic && !config.allow_rollup,
+                "subject delete marker cannot be set if roll-ups are disabled",
+            ),
+        ],
+    )?;
+    (config.allow_msg_ttl, config.allow_rollup, config.deny_purge) = (true, true, false);
+    Ok(())
 }
 
 fn check_sizes(config: &StreamConfig) -> Result<(), ApiError> {
@@ -106,8 +140,6 @@ fn check_supported(config: &StreamConfig) -> Result<(), ApiError> {
             (config.mirror.is_some(), "mirror"),
             (!config.sources.is_empty(), "sources"),
             (config.compression != Compression::None, "compression"),
-            (config.allow_msg_ttl, "allow_msg_ttl"),
-            (config.subject_delete_marker_ttl.is_some(), "subject_delete_marker_ttl"),
             (config.allow_msg_counter, "allow_msg_counter"),
             (config.allow_atomic, "allow_atomic"),
             (config.allow_batched, "allow_batched"),

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 
-use gnatwire_jetstream_api::{API_LEVEL, ApiError, ErrorCode, header};
+use gnatwire_jetstream_api::{API_LEVEL, ApiError, ErrorCode, StreamConfig, header};
 use gnatwire_store::{Sequence, Time};
 
+use super::lifetime::Lifetime;
 use super::timestamp;
 
 /// What a publish asks of the stream. A value is empty where its header is absent.
@@ -17,9 +18,9 @@ pub(super) struct Instructions<'a> {
     pub last_subject_sequence: &'a [u8],
     pub sequence_subject: &'a [u8],
     pub rollup: &'a [u8],
+    pub ttl: &'a [u8],
     batch: &'a [u8],
     increment: &'a [u8],
-    ttl: &'a [u8],
     schedule: &'a [u8],
     scheduler: &'a [u8],
 }
@@ -51,22 +52,13 @@ impl<'a> Instructions<'a> {
         found
     }
 
-    /// Refuses what needs a feature that no stream can turn on.
-    pub(super) fn check_supported(&self) -> Result<(), ApiError> {
-        let is_lifetime = |text: &str| {
-            text.eq_ignore_ascii_case("never")
-                || text.parse::<u64>().is_ok_and(|seconds| seconds >= 1)
-                || text.parse::<jiff::SignedDuration>().is_ok_and(|ttl| ttl.as_secs() >= 1)
-        };
-        let ttl_error =
-            match str::from_utf8(self.ttl).is_ok_and(|t| !t.is_empty() && is_lifetime(t)) {
-                true => ErrorCode::MessageTtlDisabled,
-                false => ErrorCode::MessageTtlInvalid,
-            };
+    /// Refuses what needs a feature that the stream does not have.
+    pub(super) fn check_supported(&self, config: &StreamConfig) -> Result<(), ApiError> {
+        let ttl = !config.allow_msg_ttl && Lifetime::parse(self.ttl).is_some();
         let features = [
             (self.batch, ErrorCode::AtomicPublishDisabled),
             (self.increment, ErrorCode::MessageIncrDisabled),
-            (self.ttl, ttl_error),
+            (if ttl { self.ttl } else { &[] }, ErrorCode::MessageTtlDisabled),
             (self.schedule, ErrorCode::MessageSchedulesDisabled),
             (self.scheduler, ErrorCode::MessageSchedulesSchedulerInvalid),
         ];
@@ -76,7 +68,7 @@ impl<'a> Instructions<'a> {
 }
 
 /// The names and values of a header block, which need not be UTF-8.
-fn fields(block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub(super) fn fields(block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     block.split(|&byte| byte == b'\n').skip(1).filter_map(|line| {
         let (name, value) = line.split_at(memchr::memchr(b':', line)?);
         Some((name, value.get(1..)?.trim_ascii()))

@@ -4,11 +4,14 @@
 //! about it waits in the outbox until the [`Replica`] hears that the batch is committed. Replay only
 //! folds records: it never runs a policy again.
 
+mod deadlines;
 mod dedupe;
 mod direct;
+mod expiry;
 mod get;
 mod headers;
 mod info;
+mod lifetime;
 mod publish;
 mod records;
 mod removal;
@@ -32,6 +35,7 @@ use crate::consumer::{Change, Consumers};
 use crate::outbox::{Outbox, Purpose};
 use crate::packet::Packet;
 use crate::turn::{Environment, Turn};
+use deadlines::Deadlines;
 use dedupe::Dedupe;
 use records::Recovered;
 
@@ -77,6 +81,7 @@ pub(crate) struct Stream {
     store: Store,
     consumers: Consumers,
     dedupe: Dedupe,
+    deadlines: Deadlines,
     transform: Option<Transform>,
     republish: Option<Transform>,
     pub_acks: PubAckWriter,
@@ -85,8 +90,7 @@ pub(crate) struct Stream {
     pub answered: Answered,
     /// Whether the config has changed since the last checkpoint.
     config_changed: bool,
-    /// When the last messages expired.
-    expired_at: Time,
+    expiry: expiry::Progress,
     /// Timed work failed, and is not tried again before this.
     retry_at: Time,
     /// When it last logged that it has no room.
@@ -99,12 +103,13 @@ pub(crate) struct Stream {
 struct Scratch {
     subject: Vec<u8>,
     destination: Vec<u8>,
+    headers: Vec<u8>,
     text: Vec<u8>,
 }
 
 impl Stream {
     fn new(entry: &Entry, store: Store, recovered: Recovered) -> Self {
-        let Recovered { config, consumers, dedupe } = recovered;
+        let Recovered { config, consumers, dedupe, deadlines } = recovered;
         let mut stream = Self {
             adopted: config.is_some(),
             config: config.unwrap_or_else(|| entry.config.clone()),
@@ -112,13 +117,14 @@ impl Stream {
             store,
             consumers,
             dedupe,
+            deadlines,
             transform: None,
             republish: None,
             pub_acks: PubAckWriter::new(&entry.config.name),
             out: Outbox::default(),
             answered: Answered::default(),
             config_changed: true,
-            expired_at: Time(0),
+            expiry: expiry::Progress::default(),
             retry_at: Time(0),
             complained_at: Time(0),
             scratch: Scratch::default(),

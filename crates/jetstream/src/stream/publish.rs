@@ -8,6 +8,7 @@ use gnatwire_jetstream_api::{ApiError, Discard, ErrorCode, Retention};
 use gnatwire_store::{Sequence, StoreError};
 
 use super::headers::{self, Instructions};
+use super::lifetime::{self, Lifetime};
 use super::{Context, Stream};
 use crate::api;
 use crate::outbox::Purpose;
@@ -21,13 +22,25 @@ const COMPLAINT_PACE: Duration = Duration::from_secs(60);
 pub(super) enum Rollup {
     Subject,
     All,
+    /// The one whose expiry a marker tells of.
+    Message(Sequence),
 }
 
 /// A publish that has passed its checks.
 #[derive(Default)]
-struct Accepted<'a> {
-    id: &'a [u8],
-    rollup: Option<Rollup>,
+pub(super) struct Accepted<'a> {
+    pub id: &'a [u8],
+    pub rollup: Option<Rollup>,
+    pub lifetime: Option<Lifetime>,
+    /// Whether the retention policy keeps it.
+    pub is_wanted: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Appended {
+    seq: Sequence,
+    /// The subject's last sequence before it, if it is to be republished.
+    previous: Option<Sequence>,
 }
 
 /// Why a publish is not stored.
@@ -63,25 +76,78 @@ impl Stream {
     }
 
     fn decide(&mut self, message: &Packet<'_>, cx: &mut Context<'_>) -> Result<(), StoreError> {
-        let Packet { subject, headers, payload, .. } = *message;
-        let is_wanted =
-            self.config.retention != Retention::Interest || self.consumers.wants(subject);
-        let stored = self.check(message, is_wanted, cx).and_then(|accepted| {
-            let previous = self.previous_for_republish(subject, cx).map_err(store_failed)?;
-            // A message that nobody wants still takes a sequence and a time.
-            let (headers, payload) =
-                if is_wanted { (headers, payload) } else { (&[][..], &[][..]) };
-            let seq = self.store.append(cx.now, subject, headers, payload).map_err(store_failed)?;
-            Ok((seq, previous, accepted))
-        });
-        let (seq, previous, accepted) = match stored {
-            Ok(stored) => stored,
+        let mut accepted = match self.check(message, cx) {
+            Ok(accepted) => accepted,
             Err(why) => {
                 self.answer_publish(message, Err(&why));
                 return Ok(());
             }
         };
+        let Some(seconds) = accepted.lifetime.and_then(|asked| self.raised_lifetime(asked)) else {
+            return self.keep(message, &accepted, cx);
+        };
+        accepted.lifetime = Some(Lifetime::Seconds(seconds));
+        let mut headers = std::mem::take(&mut self.scratch.headers);
+        lifetime::write_raised(message.headers, seconds, &mut headers);
+        let kept = self.keep(&Packet { headers: &headers, ..*message }, &accepted, cx);
+        self.scratch.headers = headers;
+        kept
+    }
 
+    /// Where a subject has a history, a message lives at least as long as a marker. Otherwise it
+    /// could go while an older marker stays, and would leave none of its own.
+    fn raised_lifetime(&self, asked: Lifetime) -> Option<u64> {
+        let least = self.marker_seconds().filter(|_| self.config.max_msgs_per_subject != Some(1));
+        least.filter(|&least| asked < Lifetime::Seconds(least))
+    }
+
+    #[inline]
+    pub(super) fn is_wanted(&mut self, subject: &[u8]) -> bool {
+        self.config.retention != Retention::Interest || self.consumers.wants(subject)
+    }
+
+    #[inline]
+    fn keep(
+        &mut self,
+        message: &Packet<'_>,
+        accepted: &Accepted<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StoreError> {
+        match self.append(message, accepted, cx) {
+            Ok(appended) => self.follow_append(message, accepted, appended, cx),
+            Err(error) => {
+                self.answer_publish(message, Err(&store_failed(error).into()));
+                Ok(())
+            }
+        }
+    }
+
+    /// Changes nothing if it fails.
+    #[inline]
+    pub(super) fn append(
+        &mut self,
+        message: &Packet<'_>,
+        accepted: &Accepted<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<Appended, StoreError> {
+        let Packet { subject, headers, payload, .. } = *message;
+        let previous = self.previous_for_republish(subject, cx)?;
+        // A message that nobody wants still takes a sequence and a time.
+        let (headers, payload) =
+            if accepted.is_wanted { (headers, payload) } else { (&[][..], &[][..]) };
+        Ok(Appended { seq: self.store.append(cx.now, subject, headers, payload)?, previous })
+    }
+
+    /// Answers, tells the consumers, and removes what the new message displaces.
+    #[inline]
+    pub(super) fn follow_append(
+        &mut self,
+        message: &Packet<'_>,
+        accepted: &Accepted<'_>,
+        Appended { seq, previous }: Appended,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StoreError> {
+        let (subject, is_wanted) = (message.subject, accepted.is_wanted);
         self.out.visible_change();
         if is_wanted && let Some(previous) = previous {
             self.republish(message, seq, previous);
@@ -90,6 +156,12 @@ impl Stream {
         if !accepted.id.is_empty() {
             self.scratch.text.clear();
             self.dedupe.insert(accepted.id, seq, cx.now, &mut self.scratch.text);
+            self.store.note(&self.scratch.text);
+        }
+        if is_wanted && let Some(lifetime) = accepted.lifetime {
+            let due = lifetime.end(self.store.state().last_time);
+            self.scratch.text.clear();
+            self.deadlines.insert(seq, due, &mut self.scratch.text);
             self.store.note(&self.scratch.text);
         }
         if is_wanted {
@@ -121,7 +193,6 @@ impl Stream {
     fn check<'a>(
         &mut self,
         message: &Packet<'a>,
-        is_wanted: bool,
         cx: &mut Context<'_>,
     ) -> Result<Accepted<'a>, NotStored> {
         if self.config.sealed {
@@ -143,18 +214,25 @@ impl Stream {
         if self.store.state().bytes >= cx.room {
             return Err(ErrorCode::InsufficientResources.into());
         }
+        let is_wanted = self.is_wanted(message.subject);
+        if !accepted.id.is_empty() && !cx.env.has_room_for_ids() {
+            // Forgetting an id early would let its duplicate in without a word.
+            let why = "the duplicate windows are full: shorten duplicate_window, or raise \
+                       max_duplicate_bytes";
+            return Err(store_failed(why).into());
+        }
         if is_wanted && self.config.discard == Discard::New {
             self.check_fits(message, accepted.rollup)?;
         }
         // An id's record is kept twice.
         let room = self.store.check_room(message.subject.len() + size + 2 * accepted.id.len());
         room.map_err(|error| self.out_of_room(&error, cx))?;
-        Ok(accepted)
+        Ok(Accepted { is_wanted, ..accepted })
     }
 
     /// Tells the operator, now and then, that publishes are refused.
     #[cold]
-    fn out_of_room(&mut self, error: &StoreError, cx: &mut Context<'_>) -> ApiError {
+    pub(super) fn out_of_room(&mut self, error: &StoreError, cx: &mut Context<'_>) -> ApiError {
         if cx.now.since(self.complained_at) >= COMPLAINT_PACE {
             self.complained_at = cx.now;
             tracing::error!("Stream {:?} is refusing messages: {error}", self.config.name);
@@ -173,7 +251,7 @@ impl Stream {
         if !asked.stream.is_empty() && asked.stream != self.config.name.as_bytes() {
             return Err(ErrorCode::StreamNotMatch.into());
         }
-        asked.check_supported()?;
+        asked.check_supported(&self.config)?;
 
         let expect = |expected: &[u8], actual: Sequence| match headers::number(expected) {
             Some(expected) if expected == actual.0 => Ok(()),
@@ -201,7 +279,20 @@ impl Stream {
             let actual = String::from_utf8_lossy(self.dedupe.id_of_last(last));
             return Err(ErrorCode::StreamWrongLastMsgId.with(actual).into());
         }
-        Ok(Accepted { id: asked.id, rollup: self.check_rollup(asked.rollup)? })
+        let rollup = self.check_rollup(asked.rollup)?;
+        let lifetime = self.check_lifetime(asked.ttl)?;
+        Ok(Accepted { id: asked.id, rollup, lifetime, ..Accepted::default() })
+    }
+
+    fn check_lifetime(&self, value: &[u8]) -> Result<Option<Lifetime>, ApiError> {
+        if value.is_empty() {
+            return Ok(None);
+        }
+        let lifetime = Lifetime::parse(value).ok_or(ErrorCode::MessageTtlInvalid)?;
+        if self.deadlines.is_full() {
+            return Err(store_failed("maximum messages with a TTL exceeded"));
+        }
+        Ok(Some(lifetime))
     }
 
     fn check_rollup(&self, value: &[u8]) -> Result<Option<Rollup>, ApiError> {

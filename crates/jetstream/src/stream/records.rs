@@ -4,12 +4,14 @@
 //! |---|---|---|
 //! | `S` | The time up to which ids had expired (8 bytes), then the config as JSON | The same, under the key `S` |
 //! | `D` | One message id | A run of ids, under `D` and its number; the newest id, under `D` |
+//! | `T` | A message's sequence and when it expires | A run of those, under `T` and a sequence |
 //! | `C` | The consumers' | The consumers' |
 
 use gnatwire_jetstream_api::StreamConfig;
 use gnatwire_store::{BadNote, Replay, Time};
 
 use super::Stream;
+use super::deadlines::{self, Deadlines};
 use super::dedupe::{self, Dedupe};
 use crate::consumer::{self, Consumers};
 
@@ -29,6 +31,7 @@ pub(super) struct Recovered {
     pub config: Option<StreamConfig>,
     pub consumers: Consumers,
     pub dedupe: Dedupe,
+    pub deadlines: Deadlines,
 }
 
 impl Replay for Recovered {
@@ -36,6 +39,7 @@ impl Replay for Recovered {
         match key {
             [consumer::TAG, ..] => self.consumers.restore(key, blob),
             [dedupe::TAG, number @ ..] => self.dedupe.restore(number, blob),
+            [deadlines::TAG, first @ ..] => self.deadlines.restore(first, blob),
             [CONFIG] => self.note(blob),
             _ => Err(BadNote::new("a checkpoint entry of an unknown kind")),
         }
@@ -45,6 +49,7 @@ impl Replay for Recovered {
         match note {
             [consumer::TAG, ..] => self.consumers.note(note),
             [dedupe::TAG, entry @ ..] => self.dedupe.replay(entry),
+            [deadlines::TAG, record @ ..] => self.deadlines.replay(record),
             [CONFIG, rest @ ..] => {
                 let cut_short = || BadNote::new("a config record is cut short");
                 let (horizon, json) = rest.split_first_chunk().ok_or_else(cut_short)?;
@@ -62,6 +67,7 @@ impl Stream {
     pub(super) fn checkpoint(&mut self) {
         let mut changed = self.consumers.checkpoint();
         self.dedupe.checkpoint(&mut changed);
+        self.deadlines.checkpoint(&mut changed);
         if self.adopted && std::mem::take(&mut self.config_changed) {
             changed.push((vec![CONFIG], Some(config_note(&self.config, self.dedupe.horizon()))));
         }

@@ -79,8 +79,10 @@ impl Stream {
         seq: Sequence,
         cx: &mut Context<'_>,
     ) -> Result<(), StoreError> {
-        if rollup == Rollup::All {
-            return self.purge_below(None, seq, cx).map(drop);
+        match rollup {
+            Rollup::All => return self.purge_below(None, seq, cx).map(drop),
+            Rollup::Message(replaced) => return self.remove(replaced, false, cx).map(drop),
+            Rollup::Subject => {}
         }
         // A stored subject may hold wildcard characters, which must not come to life.
         let filter = str::from_utf8(subject).ok().and_then(|subject| Filter::new(subject).ok());

@@ -1,17 +1,13 @@
 //! Removing what a stream's limits do not allow. Each removal is a record in the log.
 
-use std::time::Duration;
-
 use gnatwire_jetstream_api::Discard;
-use gnatwire_store::{Sequence, StoreError, Time};
+use gnatwire_store::{Sequence, StoreError};
 
 use super::{Context, Stream};
 use crate::consumer::Consumers;
 
 /// From this many messages, one record removes them all and consumers count afresh.
 const BULK: u64 = 256;
-/// An idle stream expires messages no more often than this, since each time costs a sync.
-const EXPIRY_PACE: Duration = Duration::from_millis(50);
 
 impl Stream {
     /// Removes one message, and says whether it was there.
@@ -27,7 +23,11 @@ impl Stream {
         Ok(true)
     }
 
-    fn remove_below(&mut self, below: Sequence, cx: &mut Context<'_>) -> Result<(), StoreError> {
+    pub(super) fn remove_below(
+        &mut self,
+        below: Sequence,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StoreError> {
         if below.0.saturating_sub(self.store.state().first.0) >= BULK {
             // One that fails may have gone part of the way.
             let purged = self.store.purge(None, below);
@@ -95,25 +95,5 @@ impl Stream {
             }
         })?;
         over.iter().try_for_each(|subject| self.trim_subject(subject, most, cx))
-    }
-
-    /// When the oldest message reaches `max_age`.
-    fn oldest_expires(&self) -> Option<Time> {
-        let (max_age, state) = (self.config.max_age?, self.store.state());
-        (state.messages > 0).then(|| state.first_time + max_age)
-    }
-
-    pub(super) fn next_expiry(&self) -> Option<Time> {
-        Some(self.oldest_expires()?.max(self.expired_at + EXPIRY_PACE))
-    }
-
-    pub(super) fn expire(&mut self, cx: &mut Context<'_>) -> Result<(), StoreError> {
-        if self.oldest_expires().is_none_or(|due| due > cx.now) {
-            return Ok(());
-        }
-        self.expired_at = cx.now;
-        let youngest_gone = cx.now - self.config.max_age.unwrap_or_default();
-        let below = self.store.first_at_or_after(youngest_gone + Duration::from_nanos(1))?;
-        self.remove_below(below, cx)
     }
 }

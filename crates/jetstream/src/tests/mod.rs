@@ -4,6 +4,7 @@
 
 mod commits;
 mod damage;
+mod lifetimes;
 mod overload;
 mod power_cuts;
 mod rig;
