@@ -133,6 +133,10 @@ impl Receiver for Mailbox {
         self.put(stage.messages().drain(..))
     }
 
+    fn is_behind(&self) -> bool {
+        self.state.lock().fill() > Fill::Low
+    }
+
     fn close(&self) {
         let mut state = self.state.lock();
         state.end();

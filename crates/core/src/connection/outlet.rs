@@ -315,6 +315,10 @@ impl Receiver for Outlet {
         handover
     }
 
+    fn is_behind(&self) -> bool {
+        self.state.lock().fill() > Fill::Low
+    }
+
     fn close(&self) {
         self.request_close(CloseReason::ServerShutdown);
     }

@@ -64,12 +64,19 @@ impl Account {
     /// Whether somebody has subscribed to this very subject, and not just to a wildcard that covers
     /// it: in the group `queue`, or for `None` outside any group.
     pub fn has_exact_interest(&self, subject: impl AsRef<[u8]>, queue: Option<&str>) -> bool {
-        let filter = str::from_utf8(subject.as_ref()).ok().and_then(|text| Filter::new(text).ok());
-        let table = self.table.read();
-        filter.and_then(|filter| table.index.get(&filter)).is_some_and(|subscribers| match queue {
+        self.table.read().exactly(subject.as_ref()).is_some_and(|subscribers| match queue {
             Some(name) => subscribers.groups.contains_key(name),
             None => !subscribers.plain.is_empty(),
         })
+    }
+
+    /// Whether somebody who has subscribed to this very subject [is behind](Receiver::is_behind).
+    pub fn is_behind(&self, subject: impl AsRef<[u8]>) -> bool {
+        let table = self.table.read();
+        let Some(subscribers) = table.exactly(subject.as_ref()) else { return false };
+        let members = subscribers.groups.values().flat_map(|&group| table.groups[group].members());
+        let mut all = subscribers.plain.iter().copied().chain(members);
+        all.any(|key| table.receivers[table.subscriptions[key].receiver].receiver.is_behind())
     }
 
     /// Tells `follower` of every subscription that exists, and then of every change.

@@ -58,6 +58,10 @@ impl Group {
         self.members.is_empty()
     }
 
+    pub(super) fn members(&self) -> impl Iterator<Item = SubscriptionKey> {
+        self.members.iter().map(|&(key, _)| key)
+    }
+
     /// Adds a member, and returns its position.
     pub(super) fn add(&mut self, key: SubscriptionKey, weight: NonZeroU32) -> usize {
         self.total_weight += u64::from(weight.get());

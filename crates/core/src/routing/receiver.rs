@@ -87,6 +87,11 @@ pub trait Receiver: Send + Sync + 'static {
         Handover::Done
     }
 
+    /// Whether over half of its queue is in use, so that a sender which can wait should.
+    fn is_behind(&self) -> bool {
+        false
+    }
+
     /// The account is closing, and no more deliveries will come.
     fn close(&self);
 }

@@ -62,6 +62,11 @@ impl Subscription {
 }
 
 impl Table {
+    /// Who has subscribed with `subject` itself as the filter.
+    pub(super) fn exactly(&self, subject: &[u8]) -> Option<&Subscribers> {
+        self.index.get(&Filter::new(str::from_utf8(subject).ok()?).ok()?)
+    }
+
     /// Adds a subscription, unless the receiver has one with this sid.
     pub(super) fn subscribe(
         &mut self,

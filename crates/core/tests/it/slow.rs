@@ -160,3 +160,19 @@ async fn one_message_for_very_many_subscriptions_is_not_copied_past_the_limit() 
     assert_eq!(reasons(&broker), [CloseReason::SlowConsumerPending]);
     assert_eq!(broker.closed_connections()[0].pending_bytes, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sender_can_ask_whether_a_subjects_own_subscribers_are_behind() {
+    let broker = broker(|_| {});
+    let (client, account) = (broker.client(), broker.default_account());
+    let mut watcher = client.subscribe(">").await.unwrap();
+    let mut member = client.queue_subscribe("a", "q").await.unwrap();
+    watcher.set_max_pending_messages(10);
+    member.set_max_pending_messages(10);
+    for _ in 0..6 {
+        client.publish("a", "").await.unwrap();
+    }
+    assert!(account.is_behind("a"));
+    member.next().await.unwrap().unwrap();
+    assert!(!account.is_behind("a"));
+}
