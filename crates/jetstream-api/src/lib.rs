@@ -1,5 +1,6 @@
 //! The requests, responses and errors of the JetStream API, as nats-server 2.14 has them on the
-//! wire. No I/O and no runtime.
+//! wire. They need no I/O and no runtime. The feature `client` adds the module `client`, a typed
+//! client for a server in the same process.
 //!
 //! | To | Use |
 //! |---|---|
@@ -28,6 +29,8 @@
 mod account;
 mod ack_subject;
 pub mod advisory;
+#[cfg(feature = "client")]
+pub mod client;
 mod consumer;
 mod duration_text;
 mod error;
@@ -39,6 +42,7 @@ mod page;
 mod pub_ack;
 mod request;
 mod response;
+mod setters;
 mod status;
 mod stream;
 
@@ -60,6 +64,7 @@ pub use page::Page;
 pub use pub_ack::{PubAck, PubAckWriter};
 pub use request::{MAX_REQUEST_BYTES, Request, is_empty_request, read_request};
 pub use response::{ResponseKind, Success, read_response};
+pub use setters::OrderBy;
 pub use status::Status;
 pub use stream::config::{
     Compression, ConsumerLimits, Discard, ExternalStream, PersistMode, Placement, Republish,

@@ -1,0 +1,64 @@
+//! A typed JetStream client, over the in-process [`Client`](gnatwire_core::Client). It is shaped
+//! after async-nats.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Manage streams | [`Context`], [`Stream`] |
+//! | Publish, singly or pipelined | [`Context::publish`], [`Context::send_publish`], [`Publish`] |
+//! | Share out work, with acknowledgements | [`Consumer::messages`], [`Consumer::fetch`], [`Message`] |
+//! | Read a stream in order, alone | [`Stream::ordered`] |
+//! | Read one message | [`Stream::get_message`], [`Stream::get_last_message`] |
+//! | Deal with dead letters | [`DeadLetter`], [`Stream::redrive`] |
+//!
+//! Nothing here runs in the background: a stream of messages does its work while it is polled.
+//! Dropping one may spawn a short task that tidies up. Every future may be dropped at any point; a
+//! request that had been sent by then still takes effect.
+//!
+//! ```
+//! use gnatwire_jetstream_api::{ConsumerConfig, StreamConfig};
+//! # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/client/doctest.rs"));
+//! # fn main() { with_jetstream!(jetstream, {
+//! let orders = jetstream.create_stream(StreamConfig::new("ORDERS").subjects(["orders.>"])).await?;
+//! jetstream.publish("orders.new", "1 teapot").await?.await?;
+//!
+//! let billing = orders.create_consumer(ConsumerConfig::durable("billing")).await?;
+//! let mut messages = billing.messages().await?;
+//! while let Some(message) = messages.next().await {
+//!     let message = message?;
+//!     assert_eq!(message.payload, "1 teapot");
+//!     message.ack().await?;
+//! #   break;
+//! }
+//! # }) }
+//! ```
+
+mod consumer;
+mod context;
+mod dead_letter;
+mod error;
+mod message;
+mod messages;
+mod ordered;
+mod publish;
+mod puller;
+mod stored;
+mod stream;
+mod window;
+
+pub use consumer::Consumer;
+pub use context::Context;
+pub use dead_letter::DeadLetter;
+pub use error::Error;
+pub use message::{Message, MessageInfo};
+pub use messages::{Fetch, Messages, Prefetch};
+pub use ordered::{Ordered, OrderedMessages};
+pub use publish::{PubAckFuture, Publish, Rollup};
+pub use stored::StoredMessage;
+pub use stream::Stream;
+
+/// Runs what a dropped handle leaves to do. Without a runtime, the server's own timers do it later.
+fn tidy_up(work: impl Future<Output = ()> + Send + 'static) {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(work);
+    }
+}
