@@ -84,9 +84,9 @@ impl Stream {
             Rollup::Message(replaced) => return self.remove(replaced, false, cx).map(drop),
             Rollup::Subject => {}
         }
-        // A stored subject may hold wildcard characters, which must not come to life.
+        // Wildcards in the subject count, as in nats-server: clients purge many keys that way.
         let filter = str::from_utf8(subject).ok().and_then(|subject| Filter::new(subject).ok());
-        match filter.filter(Filter::is_literal) {
+        match filter {
             Some(filter) => self.purge_below(Some(&filter), seq, cx).map(drop),
             None => self.trim_subject(subject, self.store.contains(seq).into(), cx),
         }
