@@ -3,6 +3,7 @@
 mod clients;
 mod histories;
 mod nats_cli;
+mod nats_cli_buckets;
 mod nats_cli_jetstream;
 
 use std::ops::Range;

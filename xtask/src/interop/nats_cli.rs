@@ -1,6 +1,6 @@
 //! Scenarios for the `nats` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 use std::time::Instant;
@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use super::{Case, nats_cli_jetstream};
+use super::{Case, nats_cli_buckets, nats_cli_jetstream};
 use crate::install::Tool;
 use crate::job::{Job, POLL_INTERVAL, TIME_LIMIT};
 use crate::workspace::Workspace;
@@ -29,9 +29,12 @@ const SCENARIOS: &[(&str, Scenario)] = &[
 pub(super) fn cases(workspace: &Workspace) -> Result<Vec<Case>> {
     let program = Tool::Nats.install(workspace)?;
     let mut cases = Vec::new();
-    for (table, config) in
-        [(SCENARIOS, ""), (nats_cli_jetstream::SCENARIOS, "jetstream { store_dir: store }")]
-    {
+    let jetstream = "jetstream { store_dir: store }";
+    for (table, config) in [
+        (SCENARIOS, ""),
+        (nats_cli_jetstream::SCENARIOS, jetstream),
+        (nats_cli_buckets::SCENARIOS, jetstream),
+    ] {
         for &(name, scenario) in table {
             let program = program.clone();
             cases.push(Case::on_server(name, config, move |server| {
@@ -108,6 +111,11 @@ pub(super) struct Nats {
 }
 
 impl Nats {
+    /// Where it runs, and so reads and writes files.
+    pub(super) fn folder(&self) -> &Path {
+        self.home.path()
+    }
+
     /// Starts `nats` with `args`, which are split at blanks.
     fn start(&self, args: &str) -> Result<Job> {
         let mut command = Command::new(&self.program);
