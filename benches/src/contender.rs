@@ -68,6 +68,15 @@ impl Contender {
         syncing: Syncing,
         work: impl FnOnce(&mut ServerProcess) -> Result<T>,
     ) -> Result<T> {
+        self.with_store(syncing, |server, _| work(server))
+    }
+
+    /// As [`with_jetstream`](Self::with_jetstream), for work that looks at the store's folder.
+    pub(crate) fn with_store<T>(
+        &self,
+        syncing: Syncing,
+        work: impl FnOnce(&mut ServerProcess, &Path) -> Result<T>,
+    ) -> Result<T> {
         let store = tempfile::Builder::new().prefix("gnatwire-bench-").tempdir_in(&self.stores)?;
         let sync = match syncing {
             Syncing::Default => "",
@@ -75,7 +84,7 @@ impl Contender {
             Syncing::EveryTwoMinutes => "sync_interval: \"2m\"",
         };
         let config = format!("jetstream {{\nstore_dir: '{}'\n{sync}\n}}\n", store.path().display());
-        let outcome = self.with_server(Some(&config), work);
+        let outcome = self.with_server(Some(&config), |server| work(server, store.path()));
         store.close()?;
         // Otherwise the next run's first sync would pay for freeing this one's blocks.
         File::open(&self.stores)?.sync_all()?;

@@ -1,6 +1,7 @@
 //! What the operating system knows about the machine and its processes.
 
 use std::io::{Seek, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -124,4 +125,19 @@ mod tests {
         assert!(cpu_time(beyond_pid_max).is_err());
         assert!(resident_memory(beyond_pid_max).is_err());
     }
+}
+
+/// The space that the files under `dir` take. One that goes meanwhile takes none.
+pub(crate) fn disk_use(dir: &Path) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        bytes += match entry.metadata() {
+            Ok(metadata) if metadata.is_dir() => disk_use(&entry.path())?,
+            Ok(metadata) => metadata.blocks() * 512,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => 0,
+            Err(error) => return Err(error.into()),
+        };
+    }
+    Ok(bytes)
 }

@@ -3,6 +3,7 @@
 mod churn;
 mod flood;
 mod idle;
+mod keys;
 mod publish;
 mod pull;
 mod request;
@@ -193,15 +194,39 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         beside: &[],
         run: |server, _| idle::jetstream(server),
     },
+    Workload {
+        name: "kv-memory",
+        title: "1,000,000 keys of 64 B",
+        measure: idle::MEMORY,
+        target: 3.0,
+        beside: &[],
+        run: |server, _| keys::memory(server),
+    },
+    Workload {
+        name: "kv-restart",
+        title: "1,000,000 keys of 64 B, restarted",
+        measure: scale::REOPENING,
+        target: 4.0,
+        beside: &[],
+        run: |server, _| keys::restart(server),
+    },
 ];
 
 /// Every trial. They follow the workloads in the report.
-pub(crate) const TRIALS: &[Trial] = &[Trial {
-    name: "js-scale",
-    title: "20 million messages of 128 B written, replayed and reopened",
-    limits: &[(scale::PEAK_MEMORY, 200e6), (scale::REOPENING, 1e9)],
-    run: scale::run,
-}];
+pub(crate) const TRIALS: &[Trial] = &[
+    Trial {
+        name: "js-scale",
+        title: "20 million messages of 128 B written, replayed and reopened",
+        limits: &[(scale::PEAK_MEMORY, 200e6), (scale::REOPENING, 1e9)],
+        run: scale::run,
+    },
+    Trial {
+        name: "kv-overwrite",
+        title: "One key of 64 B overwritten 10 million times, which is 1.1 GB of log",
+        limits: &[(keys::PEAK_DISK, 200e6), (keys::FINAL_DISK, 100e6)],
+        run: keys::overwrite,
+    },
+];
 
 /// The names and titles of the workloads, then of the trials.
 pub(crate) fn list() -> impl Iterator<Item = (&'static str, &'static str)> {

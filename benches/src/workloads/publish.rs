@@ -59,9 +59,43 @@ impl Publish {
     }
 }
 
+/// What is published, and into what kind of stream.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Content {
+    /// The members of the stream's config, apart from its name.
+    pub(super) settings: &'static str,
+    pub(super) subject: &'static str,
+    /// If given, a number below this ends the subject. Each comes once before any is repeated.
+    pub(super) keys: Option<u64>,
+    pub(super) payload: usize,
+}
+
+impl Content {
+    const PLAIN: Self = Self {
+        settings: r#""subjects":["bench"],"storage":"file""#,
+        subject: "bench",
+        keys: None,
+        payload: PAYLOAD,
+    };
+    const KEY_DIGITS: usize = 7;
+    /// A prime, so that stepping by it visits every key, and never two neighbours in a row.
+    const KEY_STEP: u64 = 618_031;
+
+    /// Writes the key of the message at `sequence` into its frame.
+    fn stamp_key(&self, sequence: u64, frame: &mut [u8]) {
+        let Some(keys) = self.keys else { return };
+        let mut key = sequence * Self::KEY_STEP % keys;
+        for digit in frame["PUB ".len() + self.subject.len()..][..Self::KEY_DIGITS].iter_mut().rev()
+        {
+            (*digit, key) = (b'0' + (key % 10) as u8, key / 10);
+        }
+    }
+}
+
 /// Connections that fill the stream, all served by the calling thread.
 pub(super) struct Writers {
     writers: Vec<Writer>,
+    content: Content,
     in_flight: u64,
     sent: u64,
     acked: u64,
@@ -82,19 +116,39 @@ struct Writer {
 impl Writers {
     /// Creates the stream, with every default, and connects.
     pub(super) fn start(server: SocketAddr, connections: usize, in_flight: u64) -> Result<Self> {
-        let config = format!(r#"{{"name":"{STREAM}","subjects":["bench"],"storage":"file"}}"#);
+        Self::start_with(Content::PLAIN, server, connections, in_flight)
+    }
+
+    /// Creates the stream that `content` describes, and connects.
+    pub(super) fn start_with(
+        content: Content,
+        server: SocketAddr,
+        connections: usize,
+        in_flight: u64,
+    ) -> Result<Self> {
+        let Content { settings, subject, keys, payload } = content;
+        let key = "0".repeat(keys.map_or(0, |_| Content::KEY_DIGITS));
+        let config = format!(r#"{{"name":"{STREAM}",{settings}}}"#);
         Client::connect(server)?.api(&format!("STREAM.CREATE.{STREAM}"), &config)?;
         let writer = |index: usize| {
             let inbox = format!("_INBOX.bench{index}.");
             let connection = Connection::subscribed(server, &format!("{inbox}*"))?;
             // A lone publisher that waits for each PubAck has nothing to poll for.
             connection.set_nonblocking(connections > 1 || in_flight > 1)?;
-            let line = format!("PUB bench {inbox}{NUMBER}");
-            let template = Template::new(&line, REPLY_SUBJECTS, PAYLOAD);
+            let line = format!("PUB {subject}{key} {inbox}{NUMBER}");
+            let template = Template::new(&line, REPLY_SUBJECTS, payload);
             Ok(Writer { connection, template, inbox, sent: 0, acked: 0, last_sequence: 0 })
         };
         let writers = (0..connections).map(writer).collect::<Result<_>>()?;
-        Ok(Self { writers, in_flight, sent: 0, acked: 0, given: Vec::new(), frames: Vec::new() })
+        Ok(Self {
+            writers,
+            content,
+            in_flight,
+            sent: 0,
+            acked: 0,
+            given: Vec::new(),
+            frames: Vec::new(),
+        })
     }
 
     /// Publishes `count` messages or for `duration`, whichever ends first, and waits for the
@@ -176,7 +230,9 @@ impl Writers {
         }
         self.frames.clear();
         for sequence in *sent..*sent + count {
+            let start = self.frames.len();
             self.frames.extend_from_slice(template.frame(MessageId { publisher: index, sequence }));
+            self.content.stamp_key(sequence, &mut self.frames[start..]);
         }
         *sent += count;
         self.sent += count;
