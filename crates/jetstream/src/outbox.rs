@@ -28,16 +28,22 @@ pub(crate) enum After {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Purpose {
-    /// A delivery, a status or an advisory: nothing takes its place.
+    /// A pushed message, a heartbeat or an advisory: nothing takes its place.
     Notice,
     PubAck,
     ApiReply,
     DirectReply,
+    /// A delivery or a status that a pull waits for.
+    PullReply,
 }
+
+/// A place among the outputs that wait for [`After::Visible`].
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Ticket(u64);
 
 impl Purpose {
     pub(crate) fn of(packet: &Packet<'_>) -> Self {
-        [Self::PubAck, Self::ApiReply, Self::DirectReply]
+        [Self::PubAck, Self::ApiReply, Self::DirectReply, Self::PullReply]
             .into_iter()
             .find(|&purpose| purpose as u8 == packet.tag)
             .unwrap_or(Self::Notice)
@@ -66,6 +72,8 @@ pub(crate) struct Outbox {
     barrier: u64,
     passed: u64,
     stalled: bool,
+    /// How many parcels that waited for [`After::Visible`] have left.
+    released: u64,
 }
 
 impl Outbox {
@@ -80,10 +88,25 @@ impl Outbox {
         headers: &[u8],
         payload: &[u8],
     ) {
-        let route = if route == shown_subject { &[] } else { route };
-        let (tag, reply) = (Purpose::Notice as u8, reply.unwrap_or_default());
-        let packet = Packet { tag, route, subject: shown_subject, reply, headers, payload };
-        self.open[after as usize].push(&packet);
+        let reply = reply.unwrap_or_default();
+        let packet = Packet { route, reply, headers, payload, ..Packet::to(shown_subject) };
+        self.push(after, Purpose::Notice, packet);
+    }
+
+    /// Queues `packet` as it is, for `purpose`.
+    #[inline]
+    pub(crate) fn push(&mut self, after: After, purpose: Purpose, packet: Packet<'_>) {
+        let route = if packet.route == packet.subject { &[] } else { packet.route };
+        self.open[after as usize].push(&Packet { tag: purpose as u8, route, ..packet });
+    }
+
+    /// The place of the output that has just been queued for [`After::Visible`].
+    pub(crate) fn ticket(&self) -> Ticket {
+        Ticket(self.released + self.held[After::Visible as usize].len() as u64)
+    }
+
+    pub(crate) fn has_left(&self, ticket: Ticket) -> bool {
+        ticket.0 < self.released
     }
 
     /// Queues a message that has no reply subject, and shows the subject that it is sent to.
@@ -152,8 +175,9 @@ impl Outbox {
     /// The next outputs that wait for nothing past `committed`.
     pub(crate) fn release(&mut self, committed: u64) -> Option<Packets> {
         let is_free = |parcel: &Parcel| parcel.batch <= committed && parcel.barrier <= self.passed;
-        let lane = self.held.iter_mut().find(|lane| lane.front().is_some_and(is_free))?;
-        let packets = lane.pop_front()?.packets;
+        let lane = self.held.iter().position(|lane| lane.front().is_some_and(is_free))?;
+        let packets = self.held[lane].pop_front()?.packets;
+        self.released += u64::from(lane == After::Visible as usize);
         self.held_bytes -= packets.len();
         Some(packets)
     }

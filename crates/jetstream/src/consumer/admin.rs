@@ -5,7 +5,7 @@ use std::time::Duration;
 use gnatwire_jetstream_api::advisory::Action;
 use gnatwire_jetstream_api::{
     ApiError, ConsumerAction, ConsumerConfig, ConsumerInfo, ConsumerRequest, ErrorCode, Retention,
-    StreamConfig,
+    Status, StreamConfig,
 };
 use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
@@ -70,7 +70,16 @@ impl Consumers {
         request: CreateConsumer<'_>,
         turn: &mut Turn<'_>,
     ) -> Result<ConsumerInfo, ApiError> {
-        let (config, pedantic) = (request.config(turn.config)?, request.body.pedantic);
+        let (mut config, pedantic) = (request.config(turn.config)?, request.body.pedantic);
+        let existing = config.name.as_ref().and_then(|name| self.roster.find(name.as_bytes()));
+        // An update that leaves the durable name out must not make the consumer an ephemeral one,
+        // which would vanish with its progress.
+        if let Some(old) = existing.and_then(|id| self.roster.get(id))
+            && config.durable_name.is_none()
+            && request.body.action != ConsumerAction::Create
+        {
+            config.durable_name.clone_from(&old.settings.config.durable_name);
+        }
         let name = config.name.as_ref().or(config.durable_name.as_ref());
         let is_taken = request.body.action == ConsumerAction::Create
             && name.is_some_and(|name| self.roster.find(name.as_bytes()).is_some());
@@ -85,8 +94,6 @@ impl Consumers {
         })?;
         let settings =
             Settings::new(config).map_err(|error| ErrorCode::ConsumerCreate.with(error))?;
-        let existing =
-            settings.config.name.as_ref().and_then(|name| self.roster.find(name.as_bytes()));
         let id = match (existing, request.body.action) {
             (None, ConsumerAction::Update) => return Err(ErrorCode::ConsumerDoesNotExist.into()),
             (None, _) => self.add(settings, turn)?,
@@ -232,8 +239,9 @@ impl Consumers {
     pub(super) fn dismiss(&mut self, id: Id, turn: &mut Turn<'_>) -> Option<Consumer> {
         let mut consumer = self.withdraw(id)?;
         if let Outlet::Pull(pulls) = &mut consumer.outlet {
-            pulls.consumer_deleted(turn.out);
+            pulls.end_all(Status::CONSUMER_DELETED, turn.out);
         }
+        self.departures.retain(|departure| departure.id != id);
         consumer.advise_action(Action::Delete, turn);
         self.changes.push(Change::Deleted(consumer.name.to_string()));
         Some(consumer)

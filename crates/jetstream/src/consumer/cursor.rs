@@ -16,8 +16,8 @@ use super::settings::Settings;
 pub(super) struct Cursor {
     /// Nothing below this is delivered for the first time any more.
     next: Sequence,
-    /// For `last_per_subject`: the only messages below `tail` to deliver, in order. There is at
-    /// most one for each subject of the stream.
+    /// The only messages below `tail` to deliver, in order: for `last_per_subject` at most one for
+    /// each subject of the stream, and after a crash those that may not have been sent.
     lasts: VecDeque<Sequence>,
     tail: Sequence,
     /// How many messages are ahead, if that is known. Not logged.
@@ -126,6 +126,14 @@ impl Cursor {
     pub(super) fn pass(&mut self, seq: Sequence) {
         self.ahead = self.ahead.map(|count| count.saturating_sub(1));
         self.skip_to(seq.next());
+    }
+
+    /// Goes back to a message that it has passed, and to none between that and where it stood.
+    pub(super) fn take_back(&mut self, seq: Sequence) {
+        if seq < self.next {
+            self.lasts.push_front(seq);
+            (self.tail, self.next, self.ahead) = (self.tail.max(self.next), seq, None);
+        }
     }
 
     /// Moves over sequences that hold no message for this consumer.

@@ -1,12 +1,13 @@
 //! Choosing a consumer's next message, and sending it.
 
-use gnatwire_jetstream_api::{AckSubject, ReplayPolicy, Retention, header};
+use gnatwire_jetstream_api::{AckSubject, ReplayPolicy, header};
 use gnatwire_store::{Sequence, StoreError};
 
 use super::machine::{Consumer, Outlet};
 use super::progress::Event;
 use super::{Scratch, push, status};
-use crate::outbox::After;
+use crate::outbox::{After, Purpose};
+use crate::packet::Packet;
 use crate::turn::Turn;
 
 /// Why a consumer has stopped delivering.
@@ -31,7 +32,7 @@ enum Choice {
 }
 
 impl Consumer {
-    /// Delivers for as long as it can. What needs no ack is added to `scratch.settled`.
+    /// Delivers for as long as it can.
     pub(super) fn deliver(
         &mut self,
         scratch: &mut Scratch,
@@ -78,7 +79,7 @@ impl Consumer {
                 deliveries: entry.deliveries.saturating_add(1),
             });
         }
-        if self.progress.pending.len() >= self.settings.max_pending {
+        if self.progress.pending.in_flight() >= self.settings.max_pending {
             return Ok(Choice::TooManyPending);
         }
         let next = self.progress.cursor.peek(&self.settings, turn.store)?;
@@ -120,6 +121,7 @@ impl Consumer {
         (ack.stream, ack.consumer) = (turn.config.name.as_bytes(), self.name.as_bytes());
         (ack.deliveries, ack.stream_seq, ack.time) = (deliveries, seq.0, message.time.0);
         ack.consumer_seq = self.progress.delivered().delivery.saturating_add(1);
+        let ahead = ahead + self.progress.pending.undelivered() as u64;
         ack.pending = ahead.saturating_sub(is_first.into());
         scratch.reply.clear();
         ack.write(&mut scratch.reply);
@@ -143,24 +145,17 @@ impl Consumer {
                 .then(|| push::target(&self.settings)),
         };
         let Some(route) = route else { return Ok(()) };
-        turn.out.send(
-            After::Visible,
-            route,
-            message.subject,
-            Some(&scratch.reply),
-            headers,
-            payload,
-        );
+        let purpose = if config.is_push() { Purpose::Notice } else { Purpose::PullReply };
+        let (reply, to) = (&scratch.reply[..], Packet::to(message.subject));
+        turn.out.push(After::Visible, purpose, Packet { route, reply, headers, payload, ..to });
         match &mut self.outlet {
             Outlet::Pull(pulls) => pulls.served(size, turn.now, turn.out),
             Outlet::Push(push) => push.served(size, &self.name, &self.settings, turn),
         }
 
-        self.record(if is_first { Event::Delivered } else { Event::Repeated }, seq, turn.now);
+        let is_new = seq >= self.progress.cursor.next();
+        self.record(if is_new { Event::Delivered } else { Event::Repeated }, seq, turn.now);
         self.active_at = turn.now;
-        if !self.settings.needs_acks() && turn.config.retention != Retention::Limits {
-            scratch.settled.push(seq);
-        }
         Ok(())
     }
 }

@@ -5,7 +5,7 @@
 //! | Code | Numbers | Meaning |
 //! |---|---|---|
 //! | 0 | time | The records that follow happened then |
-//! | 1 to 10 | first sequence, count, and for a delay its end | One [`Event`] for each message of the range |
+//! | 1 to 11 | first sequence, count, and for a delay its end | One [`Event`] for each message of the range |
 //!
 //! Times and first sequences are distances from the ones before, so that a thousand deliveries or
 //! acks in a row take about five bytes.
@@ -135,6 +135,7 @@ fn encode(event: Event) -> (u8, Option<u64>) {
         Event::Lapsed => (8, None),
         Event::Exhausted => (9, None),
         Event::PurgedBelow => (10, None),
+        Event::Sent => (11, None),
     }
 }
 
@@ -150,6 +151,7 @@ fn decode(code: u8, page: &mut Reader<'_>) -> Result<Event, BadNote> {
         8 => Event::Lapsed,
         9 => Event::Exhausted,
         10 => Event::PurgedBelow,
+        11 => Event::Sent,
         _ => return Err(BadNote::new(format!("unknown consumer event {code}"))),
     })
 }

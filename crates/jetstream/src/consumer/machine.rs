@@ -170,9 +170,10 @@ impl Consumer {
         info.config = self.settings.config.clone();
         info.delivered = sequence_info(self.progress.delivered(), delivered_at);
         info.ack_floor = sequence_info(self.progress.floor(), settled_at);
-        info.num_ack_pending = self.progress.pending.len() as u64;
+        info.num_ack_pending = self.progress.pending.in_flight() as u64;
         info.num_redelivered = self.progress.redelivered();
-        info.num_pending = self.progress.cursor.count(&self.settings, turn.store)?;
+        info.num_pending = self.progress.cursor.count(&self.settings, turn.store)?
+            + self.progress.pending.undelivered() as u64;
         match &self.outlet {
             Outlet::Pull(pulls) => info.num_waiting = pulls.len() as u64,
             Outlet::Push(push) => info.push_bound = push.is_bound(),

@@ -3,12 +3,12 @@
 //! The stream tells [`Consumers`] what it stores and removes, passes on pulls, acks and API
 //! requests, and calls [`Consumers::run`] before it seals a batch. Progress goes into the stream's
 //! own log, so messages and consumers cannot disagree after a crash: one may repeat a delivery, but
-//! never skips a message that needs an ack, and never revives a confirmed ack.
+//! never skips one, and never revives a confirmed ack.
 //!
 //! | Files | Hold |
 //! |---|---|
 //! | `admin`, `pull`, `acks`, `removal` | What comes in |
-//! | `delivery`, `push`, `pace`, `redelivery`, `status`, `advisories` | What goes out, and when |
+//! | `delivery`, `departures`, `push`, `pace`, `redelivery`, `status`, `advisories` | What goes out, and when |
 //! | `retention` | Work queues and interest streams |
 //! | `machine`, `settings`, `progress`, `cursor`, `pending` | One consumer's state |
 //! | `notes`, `journal`, `codec` | That state in the log |
@@ -23,6 +23,7 @@ mod clock;
 mod codec;
 mod cursor;
 mod delivery;
+mod departures;
 mod journal;
 mod limits;
 mod machine;
@@ -41,7 +42,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,6 +52,7 @@ use gnatwire_store::{Sequence, StoreError, Time};
 pub(crate) use self::admin::CreateConsumer;
 use self::agenda::Agenda;
 use self::delivery::Stop;
+use self::departures::Departure;
 use self::machine::{Consumer, Outlet};
 use self::roster::{Id, Roster};
 use crate::turn::Turn;
@@ -106,6 +108,8 @@ pub(crate) struct Consumers {
     with_strays: BTreeSet<Id>,
     /// The names whose blobs the next checkpoint has to write or remove.
     unsaved: BTreeSet<Arc<str>>,
+    /// Runs of unsent deliveries, in the order of the outbox.
+    departures: VecDeque<Departure>,
     changes: Vec<Change>,
     /// The stream's retention, as last seen.
     retention: Retention,
@@ -118,6 +122,7 @@ impl Consumers {
     /// An error that the other methods met in the store is returned here.
     pub(crate) fn run(&mut self, turn: &mut Turn<'_>) -> Result<(), StoreError> {
         self.retention = turn.config.retention;
+        self.record_departures(turn);
         while let Some(id) = self.agenda.next_alarm(turn.now) {
             let Some(consumer) = self.roster.get_mut(id) else { continue };
             consumer.tick(turn);
@@ -177,13 +182,18 @@ impl Consumers {
         let Some(consumer) = self.roster.get_mut(id) else { return };
         self.agenda.touch(id);
         consumer.tick(turn);
-        match consumer.deliver(&mut self.scratch, turn) {
+        let before = consumer.progress.delivered().delivery;
+        let stop = consumer.deliver(&mut self.scratch, turn);
+        let has_delivered = consumer.progress.delivered().delivery != before;
+        match stop {
             Ok(Stop::Waiting) => {}
             Ok(Stop::Full) => self.agenda.wake(id),
             Err(error) if error.is_transient() => consumer.pace.hold(turn.now + READ_RETRY),
             Err(error) => self.fail(error),
         }
-        self.release_settled(turn);
+        if has_delivered {
+            self.expect_departure(id, turn);
+        }
     }
 
     /// Keeps the first error for [`run`](Self::run) to return.

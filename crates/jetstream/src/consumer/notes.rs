@@ -169,11 +169,20 @@ impl Consumers {
         self.retention = turn.config.retention;
         for id in self.roster.ids() {
             let Some(consumer) = self.roster.get_mut(id) else { continue };
+            let mut outcome = Ok(());
+            if consumer.progress.take_back_unsent(&consumer.settings) {
+                consumer.log_whole();
+                // Its filters may have changed since.
+                outcome = consumer.progress.cursor.refilter(&consumer.settings, turn.store);
+            }
             // Recovery may have found messages damaged.
             consumer.forget_missing(turn);
             consumer.active_at = turn.now;
             self.changes.push(Change::Created(consumer.name.to_string()));
             self.start(id, turn);
+            if let Err(error) = outcome {
+                self.fail(error);
+            }
         }
     }
 }

@@ -25,6 +25,8 @@ pub(super) enum Timer {
     Delay(Time),
     /// Nothing: its time is up.
     Stopped,
+    /// The entry has been removed.
+    Gone,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +34,7 @@ pub(super) struct Entry {
     pub seq: Sequence,
     /// The consumer sequence of its first delivery.
     pub first_delivery: u64,
-    /// How often it has been delivered; 0 marks an entry that has been removed.
+    /// How often it has been delivered. 0 if the cursor has passed it, and yet it has not been.
     pub deliveries: u64,
     /// When it was last delivered, or said to be in progress.
     pub since: Time,
@@ -43,7 +45,7 @@ pub(super) struct Entry {
 
 impl Entry {
     fn is_live(&self) -> bool {
-        self.deliveries > 0
+        self.timer != Timer::Gone
     }
 }
 
@@ -52,6 +54,8 @@ pub(super) struct Pending {
     /// Sorted. The front entry is live.
     entries: VecDeque<Entry>,
     live: usize,
+    /// How many live entries have had no delivery.
+    undelivered: usize,
     /// The position of the oldest entry with [`Timer::First`], or the end.
     oldest_first: usize,
     timers: BTreeSet<(Time, Sequence)>,
@@ -62,6 +66,16 @@ pub(super) struct Pending {
 impl Pending {
     pub(super) fn len(&self) -> usize {
         self.live
+    }
+
+    pub(super) fn undelivered(&self) -> usize {
+        self.undelivered
+    }
+
+    /// How many have been delivered.
+    #[inline]
+    pub(super) fn in_flight(&self) -> usize {
+        self.live - self.undelivered
     }
 
     pub(super) fn first(&self) -> Option<&Entry> {
@@ -104,7 +118,7 @@ impl Pending {
         let position = self.position(seq)?;
         let entry = *self.entries.get(position)?;
         self.change(position, |entry| {
-            (entry.deliveries, entry.timer, entry.ticket) = (0, Timer::Stopped, 0);
+            (entry.deliveries, entry.timer, entry.ticket) = (1, Timer::Gone, 0);
         });
         self.live -= 1;
         while self.entries.pop_front_if(|front| !front.is_live()).is_some() {
@@ -130,6 +144,15 @@ impl Pending {
             (entry.since, entry.ticket) = (now, 0);
         });
         Some(self.entries.get(position)?.deliveries)
+    }
+
+    /// Undoes a message's last delivery, and queues it. Returns the count that is left.
+    pub(super) fn take_back(&mut self, seq: Sequence) -> Option<u64> {
+        self.update(seq, |entry| {
+            (entry.deliveries, entry.timer) = (entry.deliveries.saturating_sub(1), Timer::Stopped);
+        });
+        self.queue(seq);
+        Some(self.get(seq)?.deliveries)
     }
 
     /// Starts the ack wait afresh.
@@ -197,7 +220,9 @@ impl Pending {
     fn change(&mut self, position: usize, edit: impl FnOnce(&mut Entry)) {
         let Some(entry) = self.entries.get_mut(position) else { return };
         let (timer, ticket) = (entry.timer, entry.ticket);
+        self.undelivered -= usize::from(entry.deliveries == 0);
         edit(entry);
+        self.undelivered += usize::from(entry.deliveries == 0);
         if entry.timer != timer {
             if let Timer::Wait(due) | Timer::Delay(due) = timer {
                 self.timers.remove(&(due, entry.seq));
@@ -234,7 +259,7 @@ impl Pending {
                 Timer::First => (0, None),
                 Timer::Wait(due) => (1, Some(due)),
                 Timer::Delay(due) => (2, Some(due)),
-                Timer::Stopped => (3, None),
+                Timer::Stopped | Timer::Gone => (3, None),
             };
             out.push(kind);
             if let Some(due) = due {
@@ -261,7 +286,7 @@ impl Pending {
                 3 => Timer::Stopped,
                 other => return Err(BadNote::new(format!("unknown kind of timer {other}"))),
             };
-            if message <= previous || deliveries == 0 {
+            if message <= previous {
                 return Err(BadNote::new("a consumer's pending messages are out of order"));
             }
             pending.push(Sequence(message), first, Time(since));

@@ -3,7 +3,7 @@
 //! It changes only by [`Event`]s, which say what was decided. Running and replaying apply them with
 //! the same code, and that code never looks at the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use gnatwire_store::{BadNote, Sequence, Time};
 
@@ -12,6 +12,8 @@ use super::cursor::Cursor;
 use super::limits::MAX_EXHAUSTED;
 use super::pending::{Entry, Pending};
 use super::settings::Settings;
+
+const KEPT_UNSENT: usize = 64;
 
 /// What happened to a message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +38,16 @@ pub(super) enum Event {
     Exhausted,
     /// A purge has left the consumer nothing below it.
     PurgedBelow,
+    /// The deliveries up to this *consumer* sequence have left the server.
+    Sent,
+}
+
+/// A final delivery that is not known to have left. The outbox's size bounds their number.
+#[derive(Debug, Clone, Copy)]
+struct Unsent {
+    delivery: u64,
+    seq: Sequence,
+    time: Time,
 }
 
 /// A position in a consumer's deliveries and in its stream.
@@ -55,6 +67,7 @@ pub(super) struct Progress {
     floor: Mark,
     /// Messages that will not be delivered again but may still be acknowledged, with their counts.
     exhausted: BTreeMap<Sequence, u64>,
+    unsent: VecDeque<Unsent>,
     /// How many pending and exhausted messages were delivered more than once.
     redelivered: u64,
     /// Messages below this were delivered under other filters.
@@ -110,6 +123,36 @@ impl Progress {
         pending.into_iter().chain(self.exhausted.keys().next().copied()).min()
     }
 
+    /// The messages of the unsent deliveries up to this consumer sequence.
+    pub(super) fn unsent_up_to(&self, delivery: u64) -> impl Iterator<Item = Sequence> {
+        self.unsent.iter().take_while(move |next| next.delivery <= delivery).map(|next| next.seq)
+    }
+
+    /// Whether a consumer without acks, whose deliveries are in stream order, has yet to send this.
+    pub(super) fn is_unsent(&self, seq: Sequence) -> bool {
+        self.unsent.binary_search_by_key(&seq, |unsent| unsent.seq).is_ok()
+    }
+
+    /// Whether a delivery that was made at `time` may be unsent.
+    pub(super) fn may_be_unsent(&self, time: Time) -> bool {
+        self.unsent.front().is_some_and(|oldest| oldest.time <= time)
+    }
+
+    /// Undoes the unsent deliveries. Returns whether there were any.
+    pub(super) fn take_back_unsent(&mut self, settings: &Settings) -> bool {
+        let unsent = std::mem::take(&mut self.unsent);
+        if settings.needs_acks() {
+            for &Unsent { seq, .. } in &unsent {
+                self.redelivered -= u64::from(self.pending.take_back(seq) == Some(1));
+            }
+        } else if let Some(oldest) = unsent.front() {
+            unsent.iter().rev().for_each(|unsent| self.cursor.take_back(unsent.seq));
+            self.deliveries = oldest.delivery.saturating_sub(1);
+            self.floor = self.delivered();
+        }
+        !unsent.is_empty()
+    }
+
     /// Whether an unsettled message may lie outside the consumer's filters.
     pub(super) fn has_strays(&self) -> bool {
         self.lowest_unsettled().is_some_and(|seq| seq < self.refiltered_at)
@@ -123,7 +166,7 @@ impl Progress {
     pub(super) fn apply(&mut self, event: Event, seq: Sequence, now: Time, settings: &Settings) {
         match event {
             Event::Delivered => {
-                self.count_delivery(now);
+                self.count_delivery(seq, 1, now, settings);
                 self.cursor.pass(seq);
                 if settings.needs_acks() {
                     self.pending.push(seq, self.deliveries, now);
@@ -132,8 +175,9 @@ impl Progress {
                 }
             }
             Event::Repeated => {
-                self.count_delivery(now);
-                self.redelivered += u64::from(self.pending.repeat(seq, now, settings) == Some(2));
+                let count = self.pending.repeat(seq, now, settings).unwrap_or_default();
+                self.count_delivery(seq, count, now, settings);
+                self.redelivered += u64::from(count == 2);
             }
             Event::Settled => self.settle(seq, now),
             Event::SettledUpTo => self.settle_up_to(seq, now),
@@ -145,6 +189,12 @@ impl Progress {
                 self.pending.queue(seq);
             }
             Event::Exhausted => self.exhaust(seq),
+            Event::Sent => {
+                self.unsent.drain(..self.unsent.partition_point(|next| next.delivery <= seq.0));
+                if self.unsent.is_empty() {
+                    self.unsent.shrink_to(KEPT_UNSENT);
+                }
+            }
             Event::PurgedBelow => {
                 self.cursor.skip_to(seq);
                 self.floor = self.floor_after_purge(seq);
@@ -164,9 +214,13 @@ impl Progress {
         })
     }
 
-    fn count_delivery(&mut self, now: Time) {
+    #[inline]
+    fn count_delivery(&mut self, seq: Sequence, count: u64, now: Time, settings: &Settings) {
         self.deliveries = self.deliveries.saturating_add(1);
         self.delivered_at = now;
+        if settings.is_final(count) {
+            self.unsent.push_back(Unsent { delivery: self.deliveries, seq, time: now });
+        }
     }
 
     /// The floor, moved up to the first pending message.
@@ -237,6 +291,13 @@ impl Progress {
             put_near(out, &mut base, seq.0);
             put(out, deliveries);
         }
+        put(out, self.unsent.len() as u64);
+        let (mut delivery, mut time) = (0, 0);
+        for unsent in &self.unsent {
+            put_near(out, &mut delivery, unsent.delivery);
+            put_near(out, &mut base, unsent.seq.0);
+            put_near(out, &mut time, unsent.time.0);
+        }
     }
 
     pub(super) fn decode(reader: &mut Reader<'_>) -> Result<Self, BadNote> {
@@ -253,6 +314,14 @@ impl Progress {
         let mut base = 0;
         for _ in 0..reader.number()? {
             progress.exhausted.insert(Sequence(reader.near(&mut base)?), reader.number()?);
+        }
+        let (mut delivery, mut time) = (0, 0);
+        for _ in 0..reader.number()? {
+            progress.unsent.push_back(Unsent {
+                delivery: reader.near(&mut delivery)?,
+                seq: Sequence(reader.near(&mut base)?),
+                time: Time(reader.near(&mut time)?),
+            });
         }
         if progress.unsettled_up_to(Sequence(u64::MAX)).any(|seq| seq >= progress.cursor.next()) {
             return Err(BadNote::new("a consumer awaits an ack of what it has not delivered"));

@@ -104,6 +104,11 @@ impl Pulls {
                 if !turn.env.has_interest(&pull.reply) {
                     return false;
                 }
+                // `max_ack_pending` has held back the rest of what it did not want to wait for.
+                if pull.no_wait && pull.served {
+                    status::send(turn.out, &pull.reply, Status::NO_MESSAGES, &[]);
+                    return false;
+                }
                 status::heartbeat(turn.out, &pull.reply, delivered, None);
                 pull.heard_at = turn.now;
             }
@@ -180,9 +185,9 @@ impl Pulls {
         });
     }
 
-    pub(super) fn consumer_deleted(&mut self, out: &mut Outbox) {
+    pub(super) fn end_all(&mut self, why: Status, out: &mut Outbox) {
         for pull in self.queue.drain(..) {
-            status::send(out, &pull.reply, Status::CONSUMER_DELETED, &[]);
+            status::send(out, &pull.reply, why, &[]);
         }
     }
 
@@ -274,6 +279,15 @@ impl Consumers {
             // The consumer went while the request was on its way.
             let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", turn.config.name);
             status::no_responders(turn.out, reply, subject.as_bytes());
+        }
+    }
+
+    /// Tells the waiting pulls that this copy of the stream has stopped.
+    pub(crate) fn interrupt_pulls(&mut self, out: &mut Outbox) {
+        for id in self.roster.ids() {
+            if let Some(Outlet::Pull(pulls)) = self.roster.get_mut(id).map(|c| &mut c.outlet) {
+                pulls.end_all(Status::LEADERSHIP_CHANGE, out);
+            }
         }
     }
 

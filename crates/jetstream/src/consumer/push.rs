@@ -8,7 +8,7 @@ use super::limits::MIN_HEARTBEAT;
 use super::machine::Outlet;
 use super::progress::Mark;
 use super::settings::Settings;
-use super::{Consumers, status};
+use super::{Consumers, Id, status};
 use crate::outbox::After;
 use crate::turn::Turn;
 
@@ -127,9 +127,21 @@ impl Consumers {
         }
     }
 
-    /// A subscription that matches a watched subject came or went.
-    pub(crate) fn interest_changed(&mut self, turn: &mut Turn<'_>) {
-        for &id in self.watched.values().flatten() {
+    /// A subscription that matches this watched subject came or went.
+    pub(crate) fn interest_changed(&mut self, subject: &str, turn: &mut Turn<'_>) {
+        self.check_audiences(
+            self.watched.get(subject).into_iter().flatten().copied().collect(),
+            turn,
+        );
+    }
+
+    /// The same, for any of the watched subjects.
+    pub(crate) fn any_interest_changed(&mut self, turn: &mut Turn<'_>) {
+        self.check_audiences(self.watched.values().flatten().copied().collect(), turn);
+    }
+
+    fn check_audiences(&mut self, ids: Vec<Id>, turn: &Turn<'_>) {
+        for id in ids {
             if self.roster.get_mut(id).is_some_and(|consumer| consumer.check_receivers(turn)) {
                 self.agenda.wake(id);
             }

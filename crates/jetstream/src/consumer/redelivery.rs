@@ -1,11 +1,16 @@
 //! What becomes of a message that is not acknowledged in time.
 
+use std::time::Duration;
+
 use gnatwire_store::Sequence;
 
 use super::limits::MAX_LAPSES_PER_STEP;
 use super::machine::Consumer;
 use super::progress::Event;
 use crate::turn::Turn;
+
+/// How much longer a last delivery gets if its ack wait ends before it has left.
+const UNSENT_GRACE: Duration = Duration::from_millis(1);
 
 impl Consumer {
     /// Queues the messages whose time is up to be delivered again, or gives them up.
@@ -27,6 +32,9 @@ impl Consumer {
 
     /// Stops delivering a message. It stays in the stream, and a late ack still counts.
     pub(super) fn give_up(&mut self, seq: Sequence, deliveries: u64, turn: &mut Turn<'_>) {
+        if self.progress.pending.get(seq).is_some_and(|e| self.progress.may_be_unsent(e.since)) {
+            return self.record(Event::Delayed(turn.now + UNSENT_GRACE), seq, turn.now);
+        }
         self.record(Event::Exhausted, seq, turn.now);
         self.advise_max_deliveries(seq, deliveries, turn);
     }

@@ -18,7 +18,18 @@ impl Consumer {
     /// It has no claim on any message below this.
     pub(super) fn lowest_claim(&self) -> Option<Sequence> {
         let progress = &self.progress;
-        progress.lowest_unsettled().or(progress.cursor.lowest_ahead())
+        let unsent = progress.unsent_up_to(u64::MAX).next().filter(|_| !self.settings.needs_acks());
+        progress.lowest_unsettled().or(unsent).or(progress.cursor.lowest_ahead())
+    }
+
+    /// Whether it has yet to send a message that its filters match, or to hear its ack.
+    fn claims(&self, seq: Sequence) -> bool {
+        let progress = &self.progress;
+        progress.cursor.is_ahead(seq)
+            || match self.settings.needs_acks() {
+                true => progress.unsettled(seq).is_some(),
+                false => progress.is_unsent(seq),
+            }
     }
 }
 
@@ -57,9 +68,16 @@ impl Consumers {
         }
         let mut settled = std::mem::take(&mut self.scratch.settled);
         if let Err(error) = settled.drain(..).try_for_each(|seq| self.release(seq, turn)) {
-            self.fail(error);
+            self.fail_for_good(error);
         }
         self.scratch.settled = settled;
+    }
+
+    /// Nothing would try the removal again, so the ack that asked for it must be lost with it. Even
+    /// an error that would pass therefore makes the stream reopen.
+    fn fail_for_good(&mut self, error: StoreError) {
+        let is_transient = error.is_transient();
+        self.fault = Some(if is_transient { std::io::Error::other(error).into() } else { error });
     }
 
     fn release(&mut self, seq: Sequence, turn: &mut Turn<'_>) -> Result<(), StoreError> {
@@ -81,9 +99,9 @@ impl Consumers {
     /// Whether some consumer has yet to deliver this message, or to hear its ack.
     fn is_claimed(&self, seq: Sequence, subject: &[u8]) -> bool {
         let progress = |id: Id| self.roster.get(id).map(|consumer| &consumer.progress);
-        let mut matching = self.roster.matching(subject).filter_map(progress);
+        let mut matching = self.roster.matching(subject).filter_map(|id| self.roster.get(id));
         let mut others = self.with_strays.iter().copied().filter_map(progress);
-        matching.any(|progress| progress.cursor.is_ahead(seq) || progress.unsettled(seq).is_some())
+        matching.any(|consumer| consumer.claims(seq))
             || others.any(|progress| progress.unsettled(seq).is_some())
     }
 
@@ -93,7 +111,7 @@ impl Consumers {
         if turn.config.retention == Retention::Interest
             && let Err(error) = self.try_sweep(filters, from, turn)
         {
-            self.fail(error);
+            self.fail_for_good(error);
         }
     }
 

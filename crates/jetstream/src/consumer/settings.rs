@@ -56,6 +56,12 @@ impl Settings {
         self.config.max_deliver.is_some_and(|max| deliveries >= max)
     }
 
+    /// Whether a message might never come again if this delivery of it were lost.
+    #[inline]
+    pub(super) fn is_final(&self, deliveries: u64) -> bool {
+        self.config.ack_policy != AckPolicy::Explicit || self.is_last_delivery(deliveries)
+    }
+
     pub(super) fn matches(&self, subject: &[u8]) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|filter| filter.matches(subject))
     }

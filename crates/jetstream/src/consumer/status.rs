@@ -5,16 +5,16 @@ use std::fmt::Display;
 use gnatwire_jetstream_api::{Status, header};
 
 use super::progress::Mark;
-use crate::outbox::{After, Outbox};
+use crate::outbox::{After, Outbox, Purpose};
 
 pub(super) fn send(out: &mut Outbox, to: &[u8], status: Status, fields: &[(&str, u64)]) {
-    out.send(After::Visible, to, to, None, &block(status, fields), &[]);
+    out.answer(Purpose::PullReply, to, &block(status, fields), &[]);
 }
 
 pub(super) fn send_with(out: &mut Outbox, to: &[u8], status: Status, detail: impl Display) {
     let mut block = Vec::new();
     status.write_with(detail, &mut block);
-    out.send(After::Visible, to, to, None, &block, &[]);
+    out.answer(Purpose::PullReply, to, &block, &[]);
 }
 
 /// `stalled` is the flow-control subject that has yet to be answered.

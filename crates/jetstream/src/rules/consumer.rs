@@ -53,8 +53,6 @@ pub(crate) fn admit_update(old: &ConsumerConfig, new: &ConsumerConfig) -> Result
     refuse_first(
         ErrorCode::ConsumerCreate,
         &[
-            // It would get an ephemeral's inactive threshold, and vanish with its progress.
-            (old.is_durable() && !new.is_durable(), "durable name can not be updated"),
             (old.deliver_policy != new.deliver_policy, "deliver policy can not be updated"),
             (old.mem_storage != new.mem_storage, "storage type can not be updated"),
             (old.opt_start_seq != new.opt_start_seq, "start sequence can not be updated"),

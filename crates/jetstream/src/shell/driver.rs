@@ -18,6 +18,7 @@ use gnatwire_jetstream_api::StorageKind;
 use gnatwire_store::{JobDone, Store, StoreError, Time, Written};
 
 use super::inbox::{Signals, Taken};
+use super::interests::Interests;
 use super::listener::Listener;
 use super::refusal::{self, Refusal};
 use super::usage::Share;
@@ -140,7 +141,7 @@ impl Driver {
         }
         let mut step = Step::default();
         if self.replica.is_some() {
-            let served = self.guarded(host, now, |d| d.serve(host, now, signals, written));
+            let served = self.guarded(host, now, |d| d.serve(host, now, &signals, written));
             step = served.unwrap_or(Step { write: None, again: true });
         } else if self.outage.backoff > Duration::ZERO || self.outage.retry.is_none() {
             self.turn_away(host);
@@ -188,13 +189,13 @@ impl Driver {
         &mut self,
         host: &Arc<Host>,
         now: Time,
-        signals: Signals,
+        signals: &Signals,
         written: Option<Written>,
     ) -> Result<Step, Fault> {
         self.stall.take_if(|(stall, until)| stall.is_over() || *until <= now);
         let elected = self.catch_up(host, now, written)?;
         self.release(host, now, elected);
-        let write = self.decide(host, now, signals.interest)?;
+        let write = self.decide(host, now, &signals.interests)?;
         self.release(host, now, false);
         self.tidy(host, now);
         self.write_out |= write.is_some();
@@ -232,12 +233,26 @@ impl Driver {
     }
 
     /// Gives the stream as much input as it will take, and seals the batch if no write is out.
-    fn decide(&mut self, host: &Host, now: Time, interest: bool) -> Result<Option<Sealed>, Fault> {
+    fn decide(
+        &mut self,
+        host: &Host,
+        now: Time,
+        interests: &Interests,
+    ) -> Result<Option<Sealed>, Fault> {
         let (is_paused, storage) = (self.is_paused(), self.entry.config.storage);
         let Some(replica) = &mut self.replica else { return Ok(None) };
         let room = host.engine.usage.room(storage, self.share);
         let cx = &mut Context { now, room, options: &host.engine.options, env: &mut self.env };
-        replica.begin_step(interest, !self.taken.is_empty(), cx)?;
+        replica.begin_step(!self.taken.is_empty(), cx)?;
+        if replica.is_leading() {
+            replica.stream.with_consumers(cx, |consumers, turn| match interests {
+                Interests::Unchanged => {}
+                Interests::Of(subjects) => {
+                    subjects.iter().for_each(|subject| consumers.interest_changed(subject, turn));
+                }
+                Interests::All => consumers.any_interest_changed(turn),
+            });
+        }
         let mut rest = self.taken.packets.get(self.taken.done..).unwrap_or_default();
         while !is_paused
             && replica.takes_input()
@@ -328,9 +343,7 @@ impl Driver {
         while let Some(packets) = replica.release() {
             self.send(&packets);
         }
-        for lost in replica.stream.out.abandon() {
-            self.send(&refusal::replace_outputs(&host.name, &lost, why));
-        }
+        self.send(&refusal::replace_outputs(&host.name, &replica.stream.abandon(), why));
     }
 
     /// Answers the inputs of a stream that is not running.

@@ -8,6 +8,7 @@
 use gnatwire_core::routing::{Fill, Pressure, Stall};
 
 use super::host::Call;
+use super::interests::Interests;
 use crate::consumer::Closing;
 use crate::packet::Packet;
 use crate::stream::Input;
@@ -19,10 +20,10 @@ const RESERVE_BYTES: usize = 8 << 20;
 const WORTH_A_THREAD: usize = 256 << 10;
 
 /// What has happened besides inputs.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Default)]
 pub(super) struct Signals {
     pub timer: bool,
-    pub interest: bool,
+    pub interests: Interests,
     /// Stays set, and no input is taken after it.
     pub closing: Option<Closing>,
 }

@@ -71,9 +71,9 @@ impl Listener {
                 Change::Deleted(name) => self.forget_consumer(&name),
                 Change::Watch(subject) => {
                     if self.watched.insert(subject.clone()) {
-                        watches.add(subject, &self.host);
+                        watches.add(subject.clone(), &self.host);
                         // A subscription may have come between the consumer's look and now.
-                        self.host.signal(|signals| signals.interest = true);
+                        self.host.signal(|signals| signals.interests.add(&subject));
                     }
                 }
                 Change::Unwatch(subject) => {

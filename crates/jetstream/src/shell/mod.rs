@@ -8,6 +8,7 @@
 mod driver;
 mod host;
 mod inbox;
+mod interests;
 mod listener;
 mod pool;
 mod refusal;
@@ -51,7 +52,7 @@ pub(crate) struct Platform {
 impl Platform {
     pub(crate) fn real() -> Self {
         Self {
-            clock: Box::new(|| SystemTime::now().into()),
+            clock: Box::new(move || clock.now()),
             seed: RandomState::new().hash_one(Instant::now()),
             threads: MAX_THREADS,
             make_log: Box::new(|durability, config| Box::new(LoneLog::new(durability, config))),

@@ -1,5 +1,7 @@
 //! What a stream says when it cannot do its work. Whoever waits for an answer gets one.
 
+use std::collections::BTreeSet;
+
 use gnatwire_jetstream_api::{ApiError, ErrorCode, PubAckWriter, Status};
 
 use crate::api::Operation;
@@ -71,14 +73,21 @@ pub(super) fn refuse_inputs(stream: &str, no_ack: bool, inputs: &[u8], why: &Ref
 }
 
 /// What to send in place of outputs whose batch was lost.
-pub(super) fn replace_outputs(stream: &str, lost: &Packets, why: &Refusal) -> Packets {
+pub(super) fn replace_outputs(stream: &str, lost: &[Packets], why: &Refusal) -> Packets {
     let pub_ack = why.pub_ack(stream);
     let mut answers = Packets::default();
-    for output in lost.iter() {
+    let mut pulls = BTreeSet::new();
+    for output in lost.iter().flat_map(Packets::iter) {
         let to = Packet::to(output.subject);
         match Purpose::of(&output) {
             Purpose::PubAck => answers.push(&Packet { payload: &pub_ack, ..to }),
             Purpose::DirectReply => answers.push(&Packet { headers: &why.status, ..to }),
+            Purpose::PullReply => {
+                let inbox = if output.route.is_empty() { output.subject } else { output.route };
+                if pulls.insert(inbox) {
+                    answers.push(&Packet { headers: &why.status, ..Packet::to(inbox) });
+                }
+            }
             Purpose::ApiReply => {
                 if let Some(kind) = Operation::response_in(output.payload) {
                     answers.push(&Packet { payload: &kind.error(&why.for_request), ..to });

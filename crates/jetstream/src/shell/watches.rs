@@ -42,8 +42,11 @@ impl Watches {
             .take(if filter.is_literal() && prefix == filter.as_str() { 1 } else { usize::MAX })
             .take_while(|(subject, _)| subject.starts_with(prefix))
             .filter(|(subject, _)| filter.matches(subject))
-            .flat_map(|(_, watchers)| watchers.iter().filter_map(Weak::upgrade))
-            .for_each(|host| host.signal(|signals| signals.interest = true));
+            .for_each(|(subject, watchers)| {
+                for host in watchers.iter().filter_map(Weak::upgrade) {
+                    host.signal(|signals| signals.interests.add(subject));
+                }
+            });
     }
 }
 

@@ -33,7 +33,7 @@ use crate::api::{self, Answered};
 use crate::catalog::Entry;
 use crate::consumer::{Change, Consumers};
 use crate::outbox::{Outbox, Purpose};
-use crate::packet::Packet;
+use crate::packet::{Packet, Packets};
 use crate::turn::{Environment, Turn};
 use deadlines::Deadlines;
 use dedupe::Dedupe;
@@ -155,6 +155,12 @@ impl Stream {
         self.consumers.take_changes()
     }
 
+    /// Ends the waiting pulls, and takes the outputs whose batches are lost.
+    pub(crate) fn abandon(&mut self) -> Vec<Packets> {
+        self.consumers.interrupt_pulls(&mut self.out);
+        self.out.abandon()
+    }
+
     /// Runs `work` on the consumers.
     #[inline]
     pub(crate) fn with_consumers<T>(
@@ -244,11 +250,8 @@ impl Stream {
     }
 
     /// Does what time has made due, so that no input sees a message or an id that has expired.
-    fn begin_step(&mut self, interest: bool, cx: &mut Context<'_>) -> Result<(), StoreError> {
+    fn begin_step(&mut self, cx: &mut Context<'_>) -> Result<(), StoreError> {
         self.dedupe.forget_until(cx.now - self.duplicate_window());
-        if interest {
-            self.with_consumers(cx, Consumers::interest_changed);
-        }
         let expired = self.expire(cx);
         self.retry_if_transient(expired, cx).map(drop)
     }

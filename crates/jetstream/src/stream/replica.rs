@@ -143,14 +143,13 @@ impl Replica {
 
     pub(crate) fn begin_step(
         &mut self,
-        interest_changed: bool,
         has_input: bool,
         cx: &mut Context<'_>,
     ) -> Result<(), StoreError> {
         if has_input {
             self.idle_at.get_or_insert(cx.now + IDLE_AFTER);
         }
-        if self.leading { self.stream.begin_step(interest_changed, cx) } else { Ok(()) }
+        if self.leading { self.stream.begin_step(cx) } else { Ok(()) }
     }
 
     /// Ends a step, and seals its batch if `may_write`.

@@ -5,6 +5,7 @@
 mod commits;
 mod damage;
 mod lifetimes;
+mod deliveries;
 mod overload;
 mod power_cuts;
 mod rig;

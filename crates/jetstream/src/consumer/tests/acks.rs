@@ -238,3 +238,16 @@ fn extreme_numbers_do_no_harm() {
     rig.wait(3600 * SECOND);
     assert_eq!(rig.state(), "delivered 2/2 floor 0/0 unacked 2 redelivered 0 ahead 0");
 }
+
+#[test]
+fn a_last_delivery_is_not_given_up_before_it_has_left() {
+    let mut rig = Rig::new();
+    rig.create(json!({"max_deliver": 1, "ack_wait": 1}));
+    rig.publish("a");
+    rig.input(|consumers, turn| consumers.pull("C", b"inbox", b"1", turn));
+    rig.now.0 += 5;
+    rig.input(crate::consumer::Consumers::run).unwrap();
+    rig.store.commit().unwrap();
+    rig.restart();
+    assert_eq!(rig.fetch(1), [1]);
+}

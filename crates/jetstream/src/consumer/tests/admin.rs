@@ -194,3 +194,13 @@ fn lists_are_pages_in_the_order_of_names() {
     let page = rig.step(|consumers, turn| consumers.list(1, 2, turn)).unwrap();
     assert_eq!(page.iter().map(|info| &*info.name).collect::<Vec<_>>(), ["b", "c"]);
 }
+
+#[test]
+fn an_update_without_the_durable_name_leaves_the_consumer_durable() {
+    let mut rig = Rig::new();
+    rig.create(json!({"max_deliver": 10}));
+    let config = json!({"ack_policy": "explicit", "max_deliver": 20});
+    let config = rig.request(Some("C"), config, "update").unwrap().config;
+    assert_eq!((config.max_deliver, config.inactive_threshold), (Some(20), None));
+    assert!(config.is_durable());
+}

@@ -163,3 +163,16 @@ fn an_abandoned_pull_does_not_keep_a_consumer_alive() {
     rig.wait(SECOND);
     assert_eq!(rig.consumers.count(), 0);
 }
+
+#[test]
+fn a_no_wait_pull_that_max_ack_pending_cut_short_ends_at_its_first_heartbeat() {
+    let mut rig = Rig::new();
+    rig.create(json!({"max_ack_pending": 2}));
+    rig.publish("aaa");
+    let pull =
+        json!({"batch": 9, "no_wait": true, "expires": 900 * MS, "idle_heartbeat": 100 * MS});
+    assert_eq!(rig.pull(pull), ["1", "2"]);
+    rig.wait(100 * MS);
+    rig.ack(1);
+    assert_eq!(rig.heard(), ["404 No Messages"]);
+}

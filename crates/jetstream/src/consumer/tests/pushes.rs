@@ -157,3 +157,15 @@ fn an_ephemeral_consumer_goes_some_time_after_its_subscriber() {
     rig.wait(1);
     assert_eq!((rig.consumers.count(), rig.consumers.deadline()), (0, None));
 }
+
+#[test]
+fn a_change_of_interest_concerns_only_the_consumers_on_its_subject() {
+    let mut rig = Rig::new();
+    rig.publish("a");
+    for name in ["x", "y"] {
+        rig.try_create(name, json!({"deliver_subject": name})).unwrap();
+    }
+    rig.world.subscribed.insert(("y".into(), None));
+    rig.subscribe("x", None);
+    assert_eq!(rig.take().iter().map(|sent| &sent.route[..]).collect::<Vec<_>>(), ["x"]);
+}

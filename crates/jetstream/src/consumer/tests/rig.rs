@@ -113,14 +113,16 @@ impl Rig {
         let result = self.input(act);
         for _ in 0..1000 {
             self.input(Consumers::run).unwrap();
-            for sent in self.out.take_all() {
+            let outputs = self.out.take_all();
+            let is_quiet = outputs.is_empty();
+            for sent in outputs {
                 if sent.route.starts_with("$JS.EVENT.") {
                     self.events.push((sent.route, serde_json::from_slice(&sent.payload).unwrap()));
                 } else {
                     self.sent.push(sent);
                 }
             }
-            if self.consumers.deadline().is_none_or(|deadline| deadline > self.now) {
+            if is_quiet && self.consumers.deadline().is_none_or(|deadline| deadline > self.now) {
                 self.store.commit().unwrap();
                 return result;
             }
@@ -256,12 +258,12 @@ impl Rig {
 
     pub(super) fn subscribe(&mut self, subject: &str, queue: Option<&str>) {
         self.world.subscribed.insert((subject.into(), queue.map(str::to_owned)));
-        self.step(Consumers::interest_changed);
+        self.step(|consumers, turn| consumers.interest_changed(subject, turn));
     }
 
     pub(super) fn unsubscribe_all(&mut self) {
         self.world.subscribed.clear();
-        self.step(Consumers::interest_changed);
+        self.step(Consumers::any_interest_changed);
     }
 
     /// Sends a pull, and leaves its answers to be taken.
