@@ -1,0 +1,102 @@
+//! The handle on a bucket, and reading single keys.
+
+use std::fmt;
+use std::sync::Arc;
+
+use gnatwire_core::Bytes;
+use gnatwire_jetstream_api::client::{Context, StoredMessage, Stream};
+
+use crate::manage::about;
+use crate::{Entry, Error, Key, Operation, Revision, Status, ToKey};
+
+/// A key-value bucket. Clones are cheap, and share it.
+#[derive(Clone)]
+pub struct Bucket(Arc<Inner>);
+
+struct Inner {
+    stream: Stream,
+    name: String,
+    /// What comes before a key in its subject.
+    prefix: String,
+}
+
+impl Bucket {
+    pub(crate) fn new(name: &str, stream: Stream) -> Result<Self, Error> {
+        if stream.cached_info().config.max_msgs_per_subject.is_none() {
+            return Err(Error::NotABucket(stream.name().to_owned()));
+        }
+        let prefix = format!("$KV.{name}.");
+        Ok(Self(Arc::new(Inner { stream, name: name.into(), prefix })))
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The stream that holds it.
+    pub fn stream(&self) -> &Stream {
+        &self.0.stream
+    }
+
+    /// Its settings and size, as they are now.
+    pub async fn status(&self) -> Result<Status, Error> {
+        Ok(Status::new(self.name(), self.stream().info().await.map_err(about(self.name()))?))
+    }
+
+    /// The value of `key`, unless it never had one, was deleted or has expired.
+    pub async fn get(&self, key: impl ToKey) -> Result<Option<Bytes>, Error> {
+        let entry = self.entry(key).await?;
+        Ok(entry.filter(|entry| entry.operation == Operation::Put).map(|entry| entry.value))
+    }
+
+    /// The latest change to `key`, which may be a delete.
+    pub async fn entry(&self, key: impl ToKey) -> Result<Option<Entry>, Error> {
+        let key = key.to_key()?;
+        let message = self.stream().get_last_message(&self.subject(key.as_str())).await;
+        Ok(message.map_err(about(self.name()))?.map(|message| stored_entry(key, message)))
+    }
+
+    /// The change with this revision, if it was to `key` and is still in its history.
+    pub async fn entry_at(
+        &self,
+        key: impl ToKey,
+        revision: Revision,
+    ) -> Result<Option<Entry>, Error> {
+        let key = key.to_key()?;
+        let message =
+            self.stream().get_message(revision.get()).await.map_err(about(self.name()))?;
+        let message =
+            message.filter(|found| self.key_in(found.subject.as_str()) == Some(key.as_str()));
+        Ok(message.map(|message| stored_entry(key, message)))
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        self.stream().context()
+    }
+
+    /// The subject of a key, or the filter of a pattern.
+    pub(crate) fn subject(&self, key: &str) -> String {
+        [&self.0.prefix, key].concat()
+    }
+
+    pub(crate) fn key_in<'a>(&self, subject: &'a str) -> Option<&'a str> {
+        subject.strip_prefix(&self.0.prefix)
+    }
+}
+
+fn stored_entry(key: Key, message: StoredMessage) -> Entry {
+    Entry {
+        key,
+        operation: Operation::of(&message.headers),
+        value: message.payload,
+        revision: Revision::of(message.sequence),
+        time: message.time,
+    }
+}
+
+impl fmt::Debug for Bucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Bucket").field(&self.name()).finish()
+    }
+}

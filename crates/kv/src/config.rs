@@ -1,0 +1,162 @@
+//! A bucket's settings, and the stream that they stand for.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use gnatwire_jetstream_api::{Discard, Republish, StorageKind, StreamConfig, StreamInfo};
+use jiff::Timestamp;
+
+use crate::Error;
+
+pub(crate) const STREAM_PREFIX: &str = "KV_";
+const MAX_NAME_BYTES: usize = 255 - STREAM_PREFIX.len();
+const MAX_HISTORY: u64 = 64;
+
+/// A bucket's settings. A limit of `None` is no limit.
+///
+/// ```
+/// let mut config = gnatwire_kv::Config::new("sessions");
+/// config.ttl = Some(std::time::Duration::from_secs(3600));
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// Made of `A-Z a-z 0-9 - _`, and unique among the account's buckets.
+    pub name: String,
+    /// Free text.
+    pub description: Option<String>,
+    /// How many revisions of a key are kept: 1, the default, to 64.
+    pub history: u64,
+    /// How long a revision is kept.
+    pub ttl: Option<Duration>,
+    /// How long the marker is kept that tells watches of an expired key: at least a second. Setting
+    /// it also allows single keys to have a lifetime.
+    pub marker_ttl: Option<Duration>,
+    /// The most bytes in a value and the headers that carry it.
+    pub max_value_size: Option<u64>,
+    /// The most bytes in the bucket. A write beyond that is refused.
+    pub max_bytes: Option<u64>,
+    /// Where it is kept.
+    pub storage: StorageKind,
+    /// How many servers keep a copy.
+    pub replicas: usize,
+    /// Publishes each change again, for plain subscribers.
+    pub republish: Option<Republish>,
+    /// The user's own pairs.
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl Config {
+    /// A bucket on disk that keeps the latest value of each key, for ever.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: None,
+            history: 1,
+            ttl: None,
+            marker_ttl: None,
+            max_value_size: None,
+            max_bytes: None,
+            storage: StorageKind::File,
+            replicas: 1,
+            republish: None,
+            metadata: BTreeMap::new(),
+        }
+    }
+
+    /// The stream of a new bucket.
+    pub(crate) fn new_stream(self) -> Result<StreamConfig, Error> {
+        let mut stream = StreamConfig::new(stream_name(&self.name)?);
+        stream.subjects = vec![format!("$KV.{}.>", self.name)];
+        stream.discard = Discard::New;
+        stream.allow_rollup = true;
+        stream.allow_direct = true;
+        stream.deny_delete = true;
+        self.apply_to(stream)
+    }
+
+    /// `stream` with these settings, and the rest as they were.
+    pub(crate) fn apply_to(self, mut stream: StreamConfig) -> Result<StreamConfig, Error> {
+        if !(1..=MAX_HISTORY).contains(&self.history) {
+            return Err(Error::InvalidConfig("history must be from 1 to 64"));
+        }
+        // On the wire, zero means no limit.
+        if [self.ttl, self.marker_ttl].contains(&Some(Duration::ZERO)) {
+            return Err(Error::InvalidConfig("ttl and marker_ttl must be above zero, or None"));
+        }
+        if [self.max_value_size, self.max_bytes].contains(&Some(0)) {
+            return Err(Error::InvalidConfig(
+                "max_value_size and max_bytes must be above zero, or None",
+            ));
+        }
+        if stream.max_age != self.ttl {
+            // The server picks a window that fits in the new age.
+            stream.duplicate_window = None;
+        }
+        stream.description = self.description;
+        stream.max_msgs_per_subject = Some(self.history);
+        stream.max_age = self.ttl;
+        stream.allow_msg_ttl |= self.marker_ttl.is_some();
+        stream.subject_delete_marker_ttl = self.marker_ttl;
+        stream.max_msg_size = self.max_value_size;
+        stream.max_bytes = self.max_bytes;
+        stream.storage = self.storage;
+        stream.num_replicas = self.replicas;
+        stream.republish = self.republish;
+        stream.metadata = self.metadata;
+        Ok(stream)
+    }
+}
+
+/// The name of the stream behind `bucket`.
+pub(crate) fn stream_name(bucket: &str) -> Result<String, Error> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    if (1..=MAX_NAME_BYTES).contains(&bucket.len()) && bucket.bytes().all(plain) {
+        Ok(format!("{STREAM_PREFIX}{bucket}"))
+    } else {
+        Err(Error::InvalidBucketName(bucket.to_owned()))
+    }
+}
+
+/// A bucket's settings and size.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its settings.
+    pub config: Config,
+    /// When it was created.
+    pub created: Timestamp,
+    /// How many keys have entries. A deleted key counts until its marker goes.
+    pub keys: u64,
+    /// How many entries it holds, with history and markers.
+    pub entries: u64,
+    /// Their size, as it counts against [`Config::max_bytes`].
+    pub bytes: u64,
+}
+
+impl Status {
+    pub(crate) fn new(bucket: &str, info: StreamInfo) -> Self {
+        let StreamInfo { config: mut stream, state, created, .. } = info;
+        stream.metadata.retain(|key, _| !key.starts_with("_nats."));
+        let config = Config {
+            name: bucket.to_owned(),
+            description: stream.description,
+            history: stream.max_msgs_per_subject.unwrap_or(u64::MAX),
+            ttl: stream.max_age,
+            marker_ttl: stream.subject_delete_marker_ttl,
+            max_value_size: stream.max_msg_size,
+            max_bytes: stream.max_bytes,
+            storage: stream.storage,
+            replicas: stream.num_replicas,
+            republish: stream.republish,
+            metadata: stream.metadata,
+        };
+        Self {
+            config,
+            created,
+            keys: state.num_subjects,
+            entries: state.messages,
+            bytes: state.bytes,
+        }
+    }
+}
