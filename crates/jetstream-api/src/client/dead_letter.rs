@@ -25,7 +25,7 @@ pub struct DeadLetter {
     pub sequence: u64,
     /// How often it had been delivered.
     pub deliveries: u64,
-    /// Why it was given up.
+    /// Why it was given up: `max_deliver`, `terminated`, or `terminated: ` and the worker's reason.
     pub reason: String,
 }
 

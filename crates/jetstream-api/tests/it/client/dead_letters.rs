@@ -1,8 +1,8 @@
 use gnatwire_core::Headers;
-use gnatwire_jetstream_api::StreamConfig;
-use gnatwire_jetstream_api::client::{Error, Stream};
+use gnatwire_jetstream_api::client::{Error, Publish, Stream};
+use gnatwire_jetstream_api::{ConsumerConfig, OrderBy, StreamConfig};
 
-use super::Rig;
+use super::{Rig, soon, until};
 
 async fn dead_stream(rig: &Rig) -> Stream {
     rig.js.create_stream(StreamConfig::new("DEAD").subjects(["dead.>"])).await.unwrap()
@@ -79,4 +79,35 @@ async fn a_repeat_after_a_crash_between_the_two_steps_doubles_nothing() {
     assert_eq!(dead.redrive("dead").await, Ok(1));
     assert_eq!(rig.stream.info().await.unwrap().state.messages, 1);
     assert_eq!(dead.info().await.unwrap().state.messages, 0);
+}
+
+#[tokio::test]
+async fn a_poison_message_is_set_aside_frees_its_key_and_comes_back() {
+    let rig = Rig::start().await;
+    let dead = dead_stream(&rig).await;
+    let config = ConsumerConfig::durable("C").dead_letter("dead").order_by(OrderBy::tokens([2]));
+    let consumer = rig.stream.create_consumer(config).await.unwrap();
+    for subject in ["s.a.1", "s.a.2", "s.b.1"] {
+        let publish = Publish::new("x").message_id(subject);
+        rig.js.send_publish(subject, publish).await.unwrap().await.unwrap();
+    }
+    let mut messages = consumer.messages().await.unwrap();
+    let mut next = async |subject: &str| {
+        let message = soon(messages.next()).await.unwrap().unwrap();
+        assert_eq!(message.subject, subject);
+        message
+    };
+    let poison = next("s.a.1").await;
+    next("s.b.1").await.ack().await.unwrap();
+    poison.term_with_reason("no such card").await.unwrap();
+    next("s.a.2").await.ack().await.unwrap();
+
+    until(async || dead.get_message(1).await.unwrap().is_some()).await;
+    let letter = dead.get_message(1).await.unwrap().unwrap().dead_letter().unwrap();
+    assert_eq!((&*letter.stream, &*letter.consumer), ("S", "C"));
+    assert_eq!((letter.sequence, letter.deliveries), (1, 1));
+    assert!(letter.reason.contains("no such card"), "{letter:?}");
+    assert_eq!(dead.redrive("dead").await, Ok(1));
+    let back = next("s.a.1").await;
+    assert_eq!((back.info().stream_sequence, back.dead_letter()), (4, None));
 }
