@@ -35,6 +35,8 @@ pub(crate) enum Purpose {
     DirectReply,
     /// A delivery or a status that a pull waits for.
     PullReply,
+    /// A dead letter or its receipt. Its consumer tries again by itself.
+    Letter,
 }
 
 /// A place among the outputs that wait for [`After::Visible`].
@@ -43,7 +45,7 @@ pub(crate) struct Ticket(u64);
 
 impl Purpose {
     pub(crate) fn of(packet: &Packet<'_>) -> Self {
-        [Self::PubAck, Self::ApiReply, Self::DirectReply, Self::PullReply]
+        [Self::PubAck, Self::ApiReply, Self::DirectReply, Self::PullReply, Self::Letter]
             .into_iter()
             .find(|&purpose| purpose as u8 == packet.tag)
             .unwrap_or(Self::Notice)

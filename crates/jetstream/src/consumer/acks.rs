@@ -6,6 +6,7 @@ use gnatwire_jetstream_api::{AckPolicy, AckSubject, Retention};
 use gnatwire_store::Sequence;
 use serde::Deserialize;
 
+use super::letters::Reason;
 use super::machine::Consumer;
 use super::progress::Event;
 use super::{Consumers, clock, status};
@@ -67,6 +68,8 @@ impl Consumer {
     ) {
         let seq = Sequence(ack.stream_seq);
         match word {
+            // Only the stream that stores it can settle a dead letter.
+            _ if self.progress.letters.contains(seq) => {}
             Word::Ack | Word::Next(_) => {
                 self.sample(ack, turn);
                 self.settle(seq, settled, turn);
@@ -74,6 +77,9 @@ impl Consumer {
             Word::Terminate(reason) => {
                 if let Some(deliveries) = self.progress.unsettled(seq) {
                     self.advise_terminated(seq, ack.consumer_seq, deliveries, reason, turn);
+                    if self.condemn(seq, Reason::Terminated(reason), turn) {
+                        return;
+                    }
                 }
                 self.settle(seq, settled, turn);
             }
@@ -143,7 +149,7 @@ impl Consumers {
         };
         // A crash has forgotten this delivery, or it never was. The message is still to come, so
         // its ack must not be confirmed.
-        if Sequence(ack.stream_seq) >= consumer.progress.cursor.next() {
+        if consumer.progress.is_undelivered(Sequence(ack.stream_seq)) {
             return;
         }
         let word = Word::parse(body);

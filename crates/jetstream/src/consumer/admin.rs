@@ -63,6 +63,12 @@ fn store_failed(error: StoreError) -> ApiError {
     ErrorCode::StreamGeneral.with(error)
 }
 
+/// A config that will be logged may not draw on the space that is held back for a full disk.
+fn check_room(settings: &Settings, turn: &mut Turn<'_>) -> Result<(), ApiError> {
+    let len = serde_json::to_vec(&settings.config).map_or(0, |json| json.len());
+    turn.store.check_room(2 * len).map_err(|error| ErrorCode::ConsumerCreate.with(error))
+}
+
 impl Consumers {
     /// Creates or updates a consumer.
     pub(crate) fn create(
@@ -92,8 +98,10 @@ impl Consumers {
             ) if is_taken => ErrorCode::ConsumerAlreadyExists.into(),
             _ => error,
         })?;
-        let settings =
-            Settings::new(config).map_err(|error| ErrorCode::ConsumerCreate.with(error))?;
+        let settings = Settings::new(config)?;
+        settings
+            .check_letter_cycle(turn.config)
+            .map_err(|why| ErrorCode::ConsumerCreate.with(why))?;
         let id = match (existing, request.body.action) {
             (None, ConsumerAction::Update) => return Err(ErrorCode::ConsumerDoesNotExist.into()),
             (None, _) => self.add(settings, turn)?,
@@ -110,6 +118,9 @@ impl Consumers {
             return Err(ErrorCode::MaximumConsumersLimit.into());
         }
         self.check_work_queue(&settings, None, turn.config)?;
+        if !settings.is_disposable(turn.config) {
+            check_room(&settings, turn)?;
+        }
         let cursor = Cursor::start(&settings, turn.config, turn.store).map_err(store_failed)?;
         let name = settings.config.name.clone().unwrap_or_else(|| self.unused_name(turn));
         let mut consumer =
@@ -156,13 +167,18 @@ impl Consumers {
             return Err(ErrorCode::ConsumerAlreadyExists.into());
         }
         rules::consumer::admit_update(&old.config, &new.config)?;
+        old.extensions.check_update(&new.extensions)?;
         let moves = new.config.deliver_subject != old.config.deliver_subject;
         if moves && matches!(&consumer.outlet, Outlet::Push(push) if push.is_bound()) {
             return Err(ErrorCode::ConsumerNameExist.into());
         }
         let refilters = new.filters != old.filters;
         let claim = consumer.lowest_claim();
+        let is_logged = consumer.logging != Logging::Off || !new.is_disposable(turn.config);
         self.check_work_queue(&new, Some(id), turn.config)?;
+        if is_logged {
+            check_room(&new, turn)?;
+        }
 
         let consumer = self.roster.get_mut(id).ok_or(ErrorCode::ConsumerNotFound)?;
         if refilters {
@@ -174,6 +190,10 @@ impl Consumers {
         consumer.progress.pending.retime(&consumer.settings);
         consumer.pace.reset();
         consumer.active_at = turn.now;
+        consumer.recall_letters(turn);
+        if refilters && let Err(error) = consumer.drop_parked_strays(turn) {
+            self.fail(error);
+        }
         let id = self.roster.insert(consumer);
         self.start(id, turn);
         self.log_config(id, turn);
@@ -226,6 +246,7 @@ impl Consumers {
         let Some(consumer) = self.dismiss(id, turn) else { return };
         if consumer.logging != Logging::Off {
             self.log_deletion(&consumer, turn.store);
+            turn.store.note_frees_space();
             turn.out.visible_change();
         }
         if let Some(from) = consumer.lowest_claim() {
@@ -300,6 +321,11 @@ impl Consumers {
             if self.watched.keys().any(|target| filter.matches(target)) {
                 return Err(ErrorCode::ConsumerDeliverCycle.into());
             }
+        }
+        for (_, consumer) in self.roster.iter() {
+            consumer.settings.check_letter_cycle(new).map_err(|why| {
+                ErrorCode::StreamUpdate.with(format_args!("consumer {:?}: {why}", consumer.name))
+            })?;
         }
         let limits = &new.consumer_limits;
         if *limits == old.consumer_limits {

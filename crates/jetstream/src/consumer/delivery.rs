@@ -3,6 +3,7 @@
 use gnatwire_jetstream_api::{AckSubject, ReplayPolicy, header};
 use gnatwire_store::{Sequence, StoreError};
 
+use super::limits::MAX_LETTERS;
 use super::machine::{Consumer, Outlet};
 use super::progress::Event;
 use super::{Scratch, push, status};
@@ -79,10 +80,15 @@ impl Consumer {
                 deliveries: entry.deliveries.saturating_add(1),
             });
         }
-        if self.progress.pending.in_flight() >= self.settings.max_pending {
+        if self.progress.pending.in_flight() >= self.settings.max_pending
+            || self.progress.letters.len() >= MAX_LETTERS
+        {
             return Ok(Choice::TooManyPending);
         }
-        let next = self.progress.cursor.peek(&self.settings, turn.store)?;
+        let next = match self.settings.extensions.order_by {
+            None => self.progress.cursor.peek(&self.settings, turn.store)?,
+            Some(_) => self.next_in_order(turn)?,
+        };
         Ok(next.map_or(Choice::Nothing, |seq| Choice::Send { seq, deliveries: 1 }))
     }
 

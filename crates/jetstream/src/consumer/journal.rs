@@ -5,17 +5,19 @@
 //! | Code | Numbers | Meaning |
 //! |---|---|---|
 //! | 0 | time | The records that follow happened then |
-//! | 1 to 11 | first sequence, count, and for a delay its end | One [`Event`] for each message of the range |
+//! | 1 to 12 | first sequence, count, and for a delay its end | One [`Event`] for each message of the range |
+//! | 64 | sequence, length, text | The message is a dead letter, for this reason |
 //!
 //! Times and first sequences are distances from the ones before, so that a thousand deliveries or
 //! acks in a row take about five bytes.
 
 use gnatwire_store::{BadNote, Sequence, Time};
 
-use super::codec::{Reader, put, put_near};
+use super::codec::{Reader, put, put_bytes, put_near};
 use super::progress::Event;
 
 const CLOCK: u8 = 0;
+const LETTER: u8 = 64;
 /// A page ends once it is this long, which bounds a note.
 const PAGE_BYTES: usize = 32 << 10;
 /// The longest range, which bounds the work that one record can ask of a replay.
@@ -44,7 +46,7 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn is_empty(&self) -> bool {
-        self.open.is_none()
+        self.open.is_none() && self.page.is_empty()
     }
 
     #[inline]
@@ -64,12 +66,24 @@ impl Journal {
         }
     }
 
-    fn close_range(&mut self) {
-        let Some(Range { event, time, first, count }) = self.open.take() else { return };
+    pub(super) fn record_letter(&mut self, seq: Sequence, reason: &[u8]) {
+        self.close_range();
+        self.turn_full_page();
+        self.page.push(LETTER);
+        put_near(&mut self.page, &mut self.first, seq.0);
+        put_bytes(&mut self.page, reason);
+    }
+
+    fn turn_full_page(&mut self) {
         if self.page.len() >= PAGE_BYTES {
             self.full.push(std::mem::take(&mut self.page));
             (self.time, self.first) = (0, 0);
         }
+    }
+
+    fn close_range(&mut self) {
+        let Some(Range { event, time, first, count }) = self.open.take() else { return };
+        self.turn_full_page();
         if time.0 != self.time {
             self.page.push(CLOCK);
             put_near(&mut self.page, &mut self.time, time.0);
@@ -98,10 +112,18 @@ impl Journal {
     }
 }
 
-/// Gives `apply` each event of a page, in order.
+/// What a page says about a message.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Record<'a> {
+    Event(Event, Time),
+    /// With this reason.
+    Letter(&'a [u8]),
+}
+
+/// Gives `apply` each record of a page, in order.
 pub(super) fn replay(
     mut page: Reader<'_>,
-    mut apply: impl FnMut(Event, Sequence, Time) -> Result<(), BadNote>,
+    mut apply: impl FnMut(Sequence, Record<'_>) -> Result<(), BadNote>,
 ) -> Result<(), BadNote> {
     let (mut time, mut first) = (0, 0);
     while !page.is_empty() {
@@ -111,13 +133,17 @@ pub(super) fn replay(
             continue;
         }
         page.near(&mut first)?;
+        if code == LETTER {
+            apply(Sequence(first), Record::Letter(page.bytes()?))?;
+            continue;
+        }
         let count = page.number()?;
         if count > MAX_RANGE {
             return Err(BadNote::new("a consumer's record has too long a range"));
         }
         let event = decode(code, &mut page)?;
         for offset in 0..count {
-            apply(event, Sequence(first.saturating_add(offset)), Time(time))?;
+            apply(Sequence(first.saturating_add(offset)), Record::Event(event, Time(time)))?;
         }
     }
     Ok(())
@@ -136,6 +162,7 @@ fn encode(event: Event) -> (u8, Option<u64>) {
         Event::Exhausted => (9, None),
         Event::PurgedBelow => (10, None),
         Event::Sent => (11, None),
+        Event::Parked => (12, None),
     }
 }
 
@@ -152,6 +179,7 @@ fn decode(code: u8, page: &mut Reader<'_>) -> Result<Event, BadNote> {
         9 => Event::Exhausted,
         10 => Event::PurgedBelow,
         11 => Event::Sent,
+        12 => Event::Parked,
         _ => return Err(BadNote::new(format!("unknown consumer event {code}"))),
     })
 }

@@ -27,3 +27,27 @@ pub(super) const MIN_HEARTBEAT: Duration = Duration::from_millis(1);
 
 /// A consumer lives at least this long without a client, so that one can reach it.
 pub(super) const MIN_INACTIVITY: Duration = Duration::from_millis(100);
+
+/// Messages that an ordered-by-key consumer holds back because their keys are busy. At the limit it
+/// looks no further ahead.
+pub(super) const MAX_PARKED: usize = 65_536;
+
+/// The last token of a subject that can be part of its key.
+pub(super) const MAX_KEY_POSITION: usize = 64;
+
+/// The length of a dead letter prefix.
+pub(super) const MAX_PREFIX_BYTES: usize = 256;
+
+/// While so many dead letters of a consumer wait, whatever `max_ack_pending` allows, it delivers
+/// nothing new.
+pub(super) const MAX_LETTERS: usize = 65_536;
+
+/// Dead letters of one consumer that are on their way at once. Part of the format.
+pub(super) const LETTER_SLOTS: usize = 256;
+
+/// The bytes of a `+TERM` reason that a dead letter repeats.
+pub(super) const MAX_LETTER_REASON_BYTES: usize = 256;
+
+/// Consumers whose last dead letters a stream remembers, at 16 bytes a slot. Past that it forgets
+/// the one that has been quiet longest.
+pub(super) const MAX_LETTER_SOURCES: usize = 10_000;

@@ -8,6 +8,7 @@ use gnatwire_store::{Sequence, StoreError, Time};
 use super::clock::{earlier, timestamp};
 use super::journal::Journal;
 use super::limits::MIN_INACTIVITY;
+use super::order::Lanes;
 use super::pace::Pace;
 use super::progress::{Event, Mark, Progress};
 use super::pull::Pulls;
@@ -43,6 +44,8 @@ pub(super) struct Consumer {
     pub logging: Logging,
     pub outlet: Outlet,
     pub pace: Pace,
+    /// For per-key order, from the first choice on.
+    pub lanes: Option<Box<Lanes>>,
     /// When a client last showed an interest.
     pub active_at: Time,
     /// Whether the end of a pause has yet to be announced.
@@ -65,6 +68,7 @@ impl Consumer {
             journal: Journal::default(),
             logging: Logging::Events,
             pace: Pace::default(),
+            lanes: None,
             active_at: created,
             paused: false,
         }
@@ -76,6 +80,9 @@ impl Consumer {
         self.progress.apply(event, seq, now, &self.settings);
         if self.logging == Logging::Events {
             self.journal.record(event, seq, now);
+        }
+        if let Some(lanes) = &mut self.lanes {
+            lanes.follow(event, seq);
         }
     }
 
@@ -96,9 +103,15 @@ impl Consumer {
         };
         let ack_wait = self.progress.pending.next_due(&self.settings).map(|(due, _)| due);
         let pause = self.paused.then_some(self.settings.pause_until);
-        [ack_wait, pause, self.pace.deadline(), self.idle_deadline()]
-            .into_iter()
-            .fold(outlet, earlier)
+        [
+            ack_wait,
+            pause,
+            self.progress.letters.deadline(),
+            self.pace.deadline(),
+            self.idle_deadline(),
+        ]
+        .into_iter()
+        .fold(outlet, earlier)
     }
 
     /// Does what is due, short of delivering.
@@ -127,7 +140,8 @@ impl Consumer {
     }
 
     /// Whether it has had no client for its `inactive_threshold`. A waiting pull counts as one,
-    /// and so does a worker that still has time to acknowledge what it pulled.
+    /// and so does a worker that still has time to acknowledge what it pulled, or a dead
+    /// letter that waits.
     pub(super) fn is_abandoned(&mut self, turn: &mut Turn<'_>) -> bool {
         if self.idle_deadline().is_none_or(|deadline| deadline > turn.now) {
             return false;
@@ -139,6 +153,7 @@ impl Consumer {
             }
             Outlet::Push(push) => push.is_bound(),
         };
+        let in_use = in_use || self.progress.letters.len() > 0;
         if in_use {
             self.active_at = turn.now;
         }

@@ -10,6 +10,7 @@
 //! | `admin`, `pull`, `acks`, `removal` | What comes in |
 //! | `delivery`, `departures`, `push`, `pace`, `redelivery`, `status`, `advisories` | What goes out, and when |
 //! | `retention` | Work queues and interest streams |
+//! | `extensions`, `letters`, `order` | What nats-server lacks: dead letters, and per-key order |
 //! | `machine`, `settings`, `progress`, `cursor`, `pending` | One consumer's state |
 //! | `notes`, `journal`, `codec` | That state in the log |
 //! | `roster`, `agenda` | Finding the consumers that something concerns |
@@ -24,10 +25,13 @@ mod codec;
 mod cursor;
 mod delivery;
 mod departures;
+mod extensions;
 mod journal;
+mod letters;
 mod limits;
 mod machine;
 mod notes;
+mod order;
 mod pace;
 mod pending;
 mod progress;
@@ -53,6 +57,8 @@ pub(crate) use self::admin::CreateConsumer;
 use self::agenda::Agenda;
 use self::delivery::Stop;
 use self::departures::Departure;
+use self::letters::Receipts;
+pub(crate) use self::letters::{LETTER_PREFIX, Postmark};
 use self::machine::{Consumer, Outlet};
 use self::roster::{Id, Roster};
 use crate::turn::Turn;
@@ -110,6 +116,8 @@ pub(crate) struct Consumers {
     unsaved: BTreeSet<Arc<str>>,
     /// Runs of unsent deliveries, in the order of the outbox.
     departures: VecDeque<Departure>,
+    /// The dead letters that this stream has stored, for any consumer of the account.
+    receipts: Receipts,
     changes: Vec<Change>,
     /// The stream's retention, as last seen.
     retention: Retention,
@@ -183,7 +191,8 @@ impl Consumers {
         self.agenda.touch(id);
         consumer.tick(turn);
         let before = consumer.progress.delivered().delivery;
-        let stop = consumer.deliver(&mut self.scratch, turn);
+        let posted = consumer.post(&mut self.scratch, turn);
+        let stop = posted.and_then(|()| consumer.deliver(&mut self.scratch, turn));
         let has_delivered = consumer.progress.delivered().delivery != before;
         match stop {
             Ok(Stop::Waiting) => {}

@@ -7,15 +7,17 @@
 //! | 1, whole | The time of creation, the config as JSON, and the [`Progress`]. For a new or changed consumer |
 //! | 2, events | A page of its [journal](super::journal) |
 //! | 3, deleted | Nothing |
+//! | 4, receipt | This stream has stored a [dead letter](super::letters). The name is its source's |
 //!
 //! A blob's key is [`TAG`] and the name. The blob is a version and the body of a whole note.
+//! A source's name has dots, and a consumer's has none; its blob is a version and its receipts.
 
 use std::sync::Arc;
 
 use gnatwire_store::{BadNote, Sequence, Store, Time};
 
 use super::codec::{Reader, put, put_bytes};
-use super::journal::{self, Journal};
+use super::journal::{self, Journal, Record};
 use super::machine::{Consumer, Logging};
 use super::progress::{Event, Progress};
 use super::settings::Settings;
@@ -26,8 +28,9 @@ const VERSION: u8 = 1;
 const WHOLE: u8 = 1;
 const EVENTS: u8 = 2;
 const DELETED: u8 = 3;
+pub(super) const RECEIPT: u8 = 4;
 
-fn begin_note(note: &mut Vec<u8>, kind: u8, name: &str) {
+pub(super) fn begin_note(note: &mut Vec<u8>, kind: u8, name: &str) {
     note.clear();
     note.extend_from_slice(&[TAG, VERSION, kind]);
     put_bytes(note, name.as_bytes());
@@ -113,13 +116,22 @@ impl Consumers {
                 });
             ([&[TAG], name.as_bytes()].concat(), blob)
         };
-        std::mem::take(&mut self.unsaved).into_iter().map(entry).collect()
+        let receipts = self.receipts.checkpoint().map(|(source, body)| {
+            (
+                [&[TAG], source.as_bytes()].concat(),
+                body.map(|body| [&[VERSION], &body[..]].concat()),
+            )
+        });
+        std::mem::take(&mut self.unsaved).into_iter().map(entry).chain(receipts).collect()
     }
 
     /// A checkpoint blob whose key starts with [`TAG`].
     pub(crate) fn restore(&mut self, key: &[u8], blob: &[u8]) -> Result<(), BadNote> {
         let (name, mut reader) = (key.get(1..).unwrap_or_default(), Reader(blob));
         check_version(&mut reader)?;
+        if name.contains(&b'.') {
+            return self.receipts.restore(str::from_utf8(name).map_err(BadNote::new)?, reader);
+        }
         self.replace(name, Some(Consumer::decode(name, reader)?));
         Ok(())
     }
@@ -133,17 +145,23 @@ impl Consumers {
         match kind {
             WHOLE => self.replace(name, Some(Consumer::decode(name, reader)?)),
             DELETED => self.replace(name, None),
+            RECEIPT => return self.receipts.note(text, reader),
             EVENTS => {
                 let consumer = self.roster.find(name).and_then(|id| self.roster.get_mut(id));
                 let Consumer { progress, settings, .. } = consumer
                     .ok_or_else(|| BadNote::new(format!("there is no consumer {text:?}")))?;
-                journal::replay(reader, |event, seq, time| {
-                    if event == Event::Delivered
-                        && !(progress.cursor.next()..Sequence(u64::MAX)).contains(&seq)
-                    {
-                        return Err(BadNote::new(format!("consumer {text:?} goes back to {seq}")));
+                journal::replay(reader, |seq, record| {
+                    match record {
+                        Record::Event(Event::Delivered | Event::Parked, _)
+                            if !(progress.cursor.next()..Sequence(u64::MAX)).contains(&seq) =>
+                        {
+                            return Err(BadNote::new(format!(
+                                "consumer {text:?} goes back to {seq}"
+                            )));
+                        }
+                        Record::Event(event, time) => progress.apply(event, seq, time, settings),
+                        Record::Letter(reason) => progress.condemn(seq, reason),
                     }
-                    progress.apply(event, seq, time, settings);
                     Ok(())
                 })?;
             }

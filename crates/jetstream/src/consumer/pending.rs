@@ -32,7 +32,7 @@ pub(super) enum Timer {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Entry {
     pub seq: Sequence,
-    /// The consumer sequence of its first delivery.
+    /// The consumer sequence of its first delivery. If it was parked, none earlier than this.
     pub first_delivery: u64,
     /// How often it has been delivered. 0 if the cursor has passed it, and yet it has not been.
     pub deliveries: u64,
@@ -44,6 +44,11 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Whether it waits for its key, or for its first delivery after that.
+    pub(super) fn is_parked(&self) -> bool {
+        self.deliveries == 0 && self.timer == Timer::Stopped && self.ticket == 0
+    }
+
     fn is_live(&self) -> bool {
         self.timer != Timer::Gone
     }
@@ -112,6 +117,22 @@ impl Pending {
             ticket: 0,
         });
         self.live += 1;
+    }
+
+    /// Adds a message that has not been delivered. `seq` is above every other.
+    pub(super) fn park(&mut self, seq: Sequence, first_delivery: u64, since: Time) {
+        self.push(seq, first_delivery, since);
+        self.change(self.entries.len() - 1, |entry| {
+            (entry.deliveries, entry.timer) = (0, Timer::Stopped);
+        });
+    }
+
+    /// Keeps a message from ever being repeated.
+    pub(super) fn shelve(&mut self, seq: Sequence) {
+        self.update(seq, |entry| {
+            (entry.deliveries, entry.timer, entry.ticket) =
+                (entry.deliveries.max(1), Timer::Stopped, 0);
+        });
     }
 
     pub(super) fn remove(&mut self, seq: Sequence) -> Option<Entry> {

@@ -9,6 +9,7 @@ use gnatwire_store::{BadNote, Sequence, Time};
 
 use super::codec::{Reader, put, put_near};
 use super::cursor::Cursor;
+use super::letters::Book;
 use super::limits::MAX_EXHAUSTED;
 use super::pending::{Entry, Pending};
 use super::settings::Settings;
@@ -40,6 +41,8 @@ pub(super) enum Event {
     PurgedBelow,
     /// The deliveries up to this *consumer* sequence have left the server.
     Sent,
+    /// The cursor has passed it, and it waits for its key. Its first delivery is `Repeated`.
+    Parked,
 }
 
 /// A final delivery that is not known to have left. The outbox's size bounds their number.
@@ -61,6 +64,8 @@ pub(super) struct Mark {
 pub(super) struct Progress {
     pub cursor: Cursor,
     pub pending: Pending,
+    /// The unsettled messages that are dead letters.
+    pub letters: Book,
     /// The consumer sequence of the last delivery.
     deliveries: u64,
     /// As nats-server reports it. No decision rests on it.
@@ -142,7 +147,7 @@ impl Progress {
     pub(super) fn take_back_unsent(&mut self, settings: &Settings) -> bool {
         let unsent = std::mem::take(&mut self.unsent);
         if settings.needs_acks() {
-            for &Unsent { seq, .. } in &unsent {
+            for &Unsent { seq, .. } in unsent.iter().filter(|u| !self.letters.contains(u.seq)) {
                 self.redelivered -= u64::from(self.pending.take_back(seq) == Some(1));
             }
         } else if let Some(oldest) = unsent.front() {
@@ -189,6 +194,10 @@ impl Progress {
                 self.pending.queue(seq);
             }
             Event::Exhausted => self.exhaust(seq),
+            Event::Parked => {
+                self.cursor.pass(seq);
+                self.pending.park(seq, self.deliveries.saturating_add(1), now);
+            }
             Event::Sent => {
                 self.unsent.drain(..self.unsent.partition_point(|next| next.delivery <= seq.0));
                 if self.unsent.is_empty() {
@@ -200,6 +209,22 @@ impl Progress {
                 self.floor = self.floor_after_purge(seq);
             }
         }
+    }
+
+    /// Makes a message a dead letter. This is the one change that has more to it than an [`Event`].
+    pub(super) fn condemn(&mut self, seq: Sequence, reason: &[u8]) {
+        if self.unsettled(seq).is_some() {
+            self.pending.shelve(seq);
+            self.letters.add(seq, reason);
+        }
+    }
+
+    /// Whether the message is still to come, so that nothing can be said about it.
+    #[inline]
+    pub(super) fn is_undelivered(&self, seq: Sequence) -> bool {
+        seq >= self.cursor.next()
+            || (self.pending.undelivered() > 0
+                && self.pending.get(seq).is_some_and(Entry::is_parked))
     }
 
     /// Whether [`Event::PurgedBelow`] would change anything.
@@ -232,6 +257,7 @@ impl Progress {
     }
 
     fn forget(&mut self, seq: Sequence) -> Option<Entry> {
+        self.letters.remove(seq);
         let entry = self.pending.remove(seq);
         let deliveries =
             entry.map(|entry| entry.deliveries).or_else(|| self.exhausted.remove(&seq));
@@ -266,6 +292,7 @@ impl Progress {
     }
 
     fn exhaust(&mut self, seq: Sequence) {
+        self.letters.remove(seq);
         if let Some(entry) = self.pending.remove(seq) {
             self.exhausted.insert(seq, entry.deliveries);
         }
@@ -279,6 +306,7 @@ impl Progress {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         self.cursor.encode(out);
         self.pending.encode(out);
+        self.letters.encode(out);
         let Self { deliveries, floor, refiltered_at, delivered_at, settled_at, .. } = *self;
         for number in [deliveries, floor.delivery, floor.seq.0, refiltered_at.0] {
             put(out, number);
@@ -304,6 +332,7 @@ impl Progress {
         let mut progress = Self {
             cursor: Cursor::decode(reader)?,
             pending: Pending::decode(reader)?,
+            letters: Book::decode(reader)?,
             deliveries: reader.number()?,
             floor: Mark { delivery: reader.number()?, seq: Sequence(reader.number()?) },
             refiltered_at: Sequence(reader.number()?),
@@ -325,6 +354,9 @@ impl Progress {
         }
         if progress.unsettled_up_to(Sequence(u64::MAX)).any(|seq| seq >= progress.cursor.next()) {
             return Err(BadNote::new("a consumer awaits an ack of what it has not delivered"));
+        }
+        if progress.letters.sequences().any(|seq| progress.unsettled(seq).is_none()) {
+            return Err(BadNote::new("a consumer has a dead letter of a settled message"));
         }
         let pending = progress.pending.iter().map(|entry| &entry.deliveries);
         let counts = pending.chain(progress.exhausted.values());

@@ -227,7 +227,8 @@ impl Consumer {
         };
         if request.no_wait {
             let ahead = self.progress.cursor.count(&self.settings, turn.store)?;
-            let refusal = match ahead + self.progress.pending.repeats() as u64 {
+            let pending = &self.progress.pending;
+            let refusal = match ahead + (pending.repeats() + pending.undelivered()) as u64 {
                 0 => request.expires.is_none().then_some(Status::NO_MESSAGES),
                 available => pulls.will_take(available, turn).then_some(Status::REQUESTS_PENDING),
             };

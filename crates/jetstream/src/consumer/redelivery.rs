@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use gnatwire_store::Sequence;
 
+use super::letters::Reason;
 use super::limits::MAX_LAPSES_PER_STEP;
 use super::machine::Consumer;
 use super::progress::Event;
@@ -30,12 +31,15 @@ impl Consumer {
         }
     }
 
-    /// Stops delivering a message. It stays in the stream, and a late ack still counts.
+    /// Stops delivering a message. Unless it becomes a dead letter, it stays in the stream, and a
+    /// late ack still counts.
     pub(super) fn give_up(&mut self, seq: Sequence, deliveries: u64, turn: &mut Turn<'_>) {
         if self.progress.pending.get(seq).is_some_and(|e| self.progress.may_be_unsent(e.since)) {
             return self.record(Event::Delayed(turn.now + UNSENT_GRACE), seq, turn.now);
         }
-        self.record(Event::Exhausted, seq, turn.now);
+        if !self.condemn(seq, Reason::MaxDeliver, turn) {
+            self.record(Event::Exhausted, seq, turn.now);
+        }
         self.advise_max_deliveries(seq, deliveries, turn);
     }
 }

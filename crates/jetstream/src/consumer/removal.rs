@@ -5,6 +5,7 @@ use gnatwire_jetstream_api::AckPolicy;
 use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
 
+use super::letters::Trouble;
 use super::machine::Consumer;
 use super::progress::Event;
 use super::{Consumers, Id};
@@ -15,7 +16,9 @@ const REASON: &[u8] = b"Unacknowledged message was deleted";
 impl Consumer {
     /// Stops waiting for the ack of a message that is gone. Returns whether it was waiting.
     pub(super) fn forget_removed(&mut self, seq: Sequence, turn: &mut Turn<'_>) -> bool {
-        if let Some(entry) = self.progress.pending.get(seq) {
+        if self.progress.letters.contains(seq) {
+            self.complain(seq, Trouble::Removed, turn);
+        } else if let Some(entry) = self.progress.pending.get(seq).filter(|e| !e.is_parked()) {
             self.advise_terminated(seq, entry.first_delivery, entry.deliveries, REASON, turn);
         } else if self.progress.unsettled(seq).is_none() {
             return false;
@@ -35,6 +38,9 @@ impl Consumer {
         let unsettled = self.progress.unsettled_up_to(suspects);
         let missing: Vec<_> = unsettled.filter(|&seq| !turn.store.contains(seq)).collect();
         for &seq in &missing {
+            if self.progress.letters.contains(seq) {
+                self.complain(seq, Trouble::Removed, turn);
+            }
             self.record(Event::Settled, seq, turn.now);
         }
         !missing.is_empty()

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{AckPolicy, ConsumerConfig, Retention, StreamConfig};
+use gnatwire_jetstream_api::{
+    AckPolicy, ApiError, ConsumerConfig, ErrorCode, Retention, StreamConfig,
+};
 use gnatwire_store::Time;
-use gnatwire_subject::{Filter, SubjectError};
+use gnatwire_subject::Filter;
 use jiff::Timestamp;
 
 use super::clock;
+use super::extensions::Extensions;
 use super::limits::MAX_PENDING;
 use crate::rules;
 
@@ -16,6 +19,7 @@ pub(super) struct Settings {
     pub config: ConsumerConfig,
     /// Empty means every message.
     pub filters: Vec<Filter>,
+    pub extensions: Extensions,
     pub max_pending: usize,
     pub sample_percent: u64,
     /// In the past, unless it is paused.
@@ -23,10 +27,12 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn new(config: ConsumerConfig) -> Result<Self, SubjectError> {
+    pub(super) fn new(config: ConsumerConfig) -> Result<Self, ApiError> {
         let max_pending = config.max_ack_pending.get().and_then(|max| max.try_into().ok());
+        let filters = config.filters().map(Filter::new).collect::<Result<_, _>>();
         Ok(Self {
-            filters: config.filters().map(Filter::new).collect::<Result<_, _>>()?,
+            filters: filters.map_err(|error| ErrorCode::ConsumerCreate.with(error))?,
+            extensions: Extensions::read(&config)?,
             max_pending: max_pending.unwrap_or(usize::MAX).min(MAX_PENDING),
             sample_percent: config.sample_percent().unwrap_or(0),
             pause_until: config.pause_until.map(clock::time).unwrap_or_default(),

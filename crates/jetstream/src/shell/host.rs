@@ -12,9 +12,9 @@ use parking_lot::{Mutex, MutexGuard};
 use super::driver::Driver;
 use super::inbox::{Contents, Inbox, Signals};
 use super::refusal::{self, Refusal};
-use super::{Engine, send_unattached};
+use super::{Engine, send_unattached, sender};
 use crate::catalog::Entry;
-use crate::consumer::Closing;
+use crate::consumer::{Closing, LETTER_PREFIX};
 use crate::packet::Packet;
 use crate::stream::{Context, Input, Stream};
 
@@ -216,14 +216,21 @@ impl Receiver for Door {
     #[inline]
     fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
         let message = delivery.envelope.shown();
-        let tag = delivery.sid.first().copied().unwrap_or_default();
+        let mut tag = delivery.sid.first().copied().unwrap_or_default();
         let is_publish = tag == Input::Publish as u8;
         let subject = if is_publish { message.subject } else { delivery.envelope.route() };
+        let reply = message.reply.map_or(&[][..], |reply| reply.as_bytes());
+        // Only a stream can send a dead letter, or say that one is stored.
+        if is_publish && reply.starts_with(LETTER_PREFIX.as_bytes()) && sender::is_sending() {
+            tag = Input::Letter as u8;
+        } else if tag == Input::LetterAnswer as u8 && !sender::is_sending() {
+            return;
+        }
         let packet = Packet {
             tag,
             route: &[],
             subject: subject.as_bytes(),
-            reply: message.reply.map_or(&[], |reply| reply.as_bytes()),
+            reply,
             headers: message.headers,
             payload: message.payload,
         };

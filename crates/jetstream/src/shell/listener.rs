@@ -10,7 +10,7 @@ use gnatwire_proto::Token;
 use gnatwire_subject::Filter;
 
 use super::host::{Door, Host};
-use crate::consumer::Change;
+use crate::consumer::{Change, LETTER_PREFIX};
 use crate::stream::Input;
 
 /// An [`Input`]'s byte and then a filter, which together serve as the sid.
@@ -43,6 +43,7 @@ impl Listener {
             config.subjects.iter().map(|subject| key(Input::Publish, subject)).collect();
         // The longer form of an ack subject has a domain and an account before the stream.
         wanted.insert(key(Input::Ack, &format!("$JS.ACK.*.*.{name}.*.*.*.*.*.>")));
+        wanted.insert(key(Input::LetterAnswer, &format!("{LETTER_PREFIX}{name}.>")));
         if config.allow_direct {
             wanted.insert(key(Input::Direct, &format!("$JS.API.DIRECT.GET.{name}")));
             wanted.insert(key(Input::Direct, &format!("$JS.API.DIRECT.GET.{name}.>")));

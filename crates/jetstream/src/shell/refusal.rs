@@ -58,7 +58,9 @@ pub(super) fn refuse_inputs(stream: &str, no_ack: bool, inputs: &[u8], why: &Ref
     for input in Packet::all(inputs) {
         let Some(to) = input.reply().map(Packet::to) else { continue };
         match Input::of(&input) {
-            Input::Publish if !no_ack => answers.push(&Packet { payload: &pub_ack, ..to }),
+            Input::Publish | Input::Letter if !no_ack => {
+                answers.push(&Packet { payload: &pub_ack, ..to });
+            }
             Input::Pull | Input::Direct => answers.push(&Packet { headers: &why.status, ..to }),
             Input::Request => {
                 if let Some(operation) = Operation::of(&input) {
@@ -66,7 +68,11 @@ pub(super) fn refuse_inputs(stream: &str, no_ack: bool, inputs: &[u8], why: &Ref
                     answers.push(&Packet { payload, ..to });
                 }
             }
-            Input::Publish | Input::Ack | Input::FlowControl => {}
+            Input::Publish
+            | Input::Letter
+            | Input::LetterAnswer
+            | Input::Ack
+            | Input::FlowControl => {}
         }
     }
     answers
@@ -93,7 +99,7 @@ pub(super) fn replace_outputs(stream: &str, lost: &[Packets], why: &Refusal) -> 
                     answers.push(&Packet { payload: &kind.error(&why.for_request), ..to });
                 }
             }
-            Purpose::Notice => {}
+            Purpose::Notice | Purpose::Letter => {}
         }
     }
     answers

@@ -1,10 +1,13 @@
 //! The way from a state machine to the account: publishing its outputs, and asking after interest.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use gnatwire_core::routing::{Account, Attachment, Envelope, Kind, Origin, Stall};
 use gnatwire_proto::{MessageRef, Token};
 
+use crate::consumer::LETTER_PREFIX;
+use crate::outbox::Purpose;
 use crate::packet::{Packet, Packets};
 use crate::turn::Environment;
 
@@ -27,8 +30,38 @@ impl Environment for Surroundings {
     }
 }
 
+thread_local! {
+    static IS_SENDING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether JetStream itself, and no client, sent the message that is being routed. Routing runs on
+/// the sender's thread, and a delivery does not name its origin.
+pub(super) fn is_sending() -> bool {
+    IS_SENDING.get()
+}
+
+/// While this lives, the thread [`is_sending`]. It holds whether it was before.
+struct Sending(bool);
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        IS_SENDING.set(self.0);
+    }
+}
+
+/// Whether an output may reach the stream that sends it.
+#[inline]
+fn echoes(packet: &Packet<'_>) -> bool {
+    let is_plain =
+        || packet.route.is_empty() && packet.reply.is_empty() && packet.headers.is_empty();
+    packet.tag == Purpose::Letter as u8
+        || (packet.tag == Purpose::PubAck as u8
+            && packet.subject.starts_with(LETTER_PREFIX.as_bytes()))
+        || (packet.subject.starts_with(b"$JS.EVENT.") && is_plain())
+}
+
 /// Publishes a stream's outputs. None comes back to it, so it cannot feed on itself; but it may
-/// store the advisories about itself, which cause no more at once.
+/// store the advisories about itself, which cause no more at once, and its own dead letters.
 pub(crate) fn send(from: &Attachment, packets: &Packets) -> Option<Stall> {
     publish(from.account(), packets, |echo| from.origin(echo).may_write())
 }
@@ -39,18 +72,13 @@ pub(crate) fn send_unattached(account: &Account, packets: &Packets) {
 }
 
 fn publish(account: &Account, packets: &Packets, origin: impl Fn(bool) -> Origin) -> Option<Stall> {
-    let is_advisory = |packet: &Packet<'_>| {
-        packet.route.is_empty()
-            && packet.reply.is_empty()
-            && packet.subject.starts_with(b"$JS.EVENT.")
-            && packet.headers.is_empty()
-    };
+    let _sending = Sending(IS_SENDING.replace(true));
     let mut stall = None;
     let mut packets = packets.iter().peekable();
-    while let Some(echo) = packets.peek().map(is_advisory) {
+    while let Some(echo) = packets.peek().map(echoes) {
         let mut batch = account.batch(origin(echo));
         while !batch.is_full()
-            && let Some(packet) = packets.next_if(|packet| is_advisory(packet) == echo)
+            && let Some(packet) = packets.next_if(|packet| echoes(packet) == echo)
         {
             if let Some(envelope) = envelope(&packet) {
                 batch.publish(&envelope);

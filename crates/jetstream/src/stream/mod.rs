@@ -11,6 +11,7 @@ mod expiry;
 mod get;
 mod headers;
 mod info;
+mod letters;
 mod lifetime;
 mod publish;
 mod records;
@@ -61,15 +62,27 @@ pub(crate) enum Input {
     FlowControl = b'f',
     Direct = b'd',
     Request = b'r',
+    /// A publish that is a consumer's dead letter.
+    Letter = b'l',
+    /// What a stream has to say about a dead letter of this one.
+    LetterAnswer = b'w',
 }
 
 impl Input {
     #[inline]
     pub(crate) fn of(packet: &Packet<'_>) -> Self {
-        [Self::Publish, Self::Ack, Self::Pull, Self::FlowControl, Self::Direct]
-            .into_iter()
-            .find(|&input| input as u8 == packet.tag)
-            .unwrap_or(Self::Request)
+        [
+            Self::Publish,
+            Self::Ack,
+            Self::Pull,
+            Self::FlowControl,
+            Self::Direct,
+            Self::Letter,
+            Self::LetterAnswer,
+        ]
+        .into_iter()
+        .find(|&input| input as u8 == packet.tag)
+        .unwrap_or(Self::Request)
     }
 }
 
@@ -227,6 +240,10 @@ impl Stream {
             }
             Input::FlowControl => {
                 self.with_consumers(cx, |all, turn| all.flow_control(subject, turn));
+            }
+            Input::Letter => return self.take_letter(packet, cx),
+            Input::LetterAnswer => {
+                self.with_consumers(cx, |all, turn| all.letter_answered(packet, turn));
             }
             Input::Request => api::answer_on_stream(self, packet, cx),
             Input::Pull | Input::Direct if packet.reply.is_empty() => {}

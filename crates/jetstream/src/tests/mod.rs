@@ -5,6 +5,7 @@
 mod commits;
 mod damage;
 mod lifetimes;
+mod dead_letters;
 mod deliveries;
 mod overload;
 mod power_cuts;

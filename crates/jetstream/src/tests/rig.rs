@@ -56,6 +56,11 @@ impl Machine {
         Ok(Rig { machine: self.clone(), engine, jetstream, client, tap })
     }
 
+    /// Moves the clock while no server runs.
+    pub(super) fn pass(&self, time: Duration) {
+        self.clock.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+
     /// Flips a bit wherever `text` is on the disk, and says in how many places.
     pub(super) fn damage(&self, text: &str) -> usize {
         let places = self.find(text);
@@ -117,6 +122,10 @@ impl Rig {
         let mut batch = self.client.account().batch(self.client.origin(true));
         batch.publish(&Envelope::borrowed(message));
         batch.finish()
+    }
+
+    pub(super) fn account(&self) -> &Account {
+        self.client.account()
     }
 
     /// What has arrived since the last call.

@@ -2,7 +2,9 @@
 
 mod acks;
 mod admin;
+mod extensions;
 mod histories;
+mod order;
 mod pulls;
 mod pushes;
 mod records;

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::rig::{Rig, SECOND, START};
 use crate::consumer::Consumers;
 use crate::consumer::codec::Reader;
-use crate::consumer::journal::{Journal, replay};
+use crate::consumer::journal::{Journal, Record, replay};
 use crate::consumer::progress::Event;
 
 fn pages(events: &[(Event, Sequence, Time)]) -> Vec<Vec<u8>> {
@@ -12,7 +12,8 @@ fn pages(events: &[(Event, Sequence, Time)]) -> Vec<Vec<u8>> {
     events.iter().for_each(|&(event, seq, time)| journal.record(event, seq, time));
     journal.drain(|page| pages.push(page.to_vec()));
     for page in &pages {
-        replay(Reader(page), |event, seq, time| {
+        replay(Reader(page), |seq, record| {
+            let Record::Event(event, time) = record else { panic!("{record:?}") };
             read.push((event, seq, time));
             Ok(())
         })
@@ -120,6 +121,24 @@ fn mangled_records_are_refused_or_harmless() {
             rig.step(Consumers::recovered);
             rig.fetch(9);
             rig.wait(60 * SECOND);
+        }
+    }
+}
+
+#[test]
+fn stored_letters_are_remembered_through_notes_and_checkpoints_until_their_slot_is_used_again() {
+    let subjects =
+        [(0, 1), (1, 2), (0, 3)].map(|(slot, seq)| format!("$JS.LETTER.T.c.5.{slot}.{seq}.9"));
+    let postmarks =
+        subjects.each_ref().map(|s| crate::consumer::Postmark::parse(s.as_bytes()).unwrap());
+    let mut rig = Rig::new();
+    let known = [[true, false, false], [true, true, false], [false, true, true]];
+    for (postmark, known) in postmarks.iter().zip(known) {
+        rig.step(|consumers, turn| consumers.remember_letter(postmark, turn));
+        for _ in 0..2 {
+            rig.restart();
+            assert_eq!(postmarks.map(|postmark| rig.consumers.knows_letter(&postmark)), known);
+            rig.checkpoint();
         }
     }
 }
