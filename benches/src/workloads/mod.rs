@@ -223,7 +223,7 @@ pub(crate) const TRIALS: &[Trial] = &[
     Trial {
         name: "kv-overwrite",
         title: "One key of 64 B overwritten 10 million times, which is 1.1 GB of log",
-        limits: &[(keys::PEAK_DISK, 200e6), (keys::FINAL_DISK, 100e6)],
+        limits: &[(keys::PEAK_DISK, 100e6), (keys::FINAL_DISK, 50e6)],
         run: keys::overwrite,
     },
 ];

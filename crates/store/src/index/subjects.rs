@@ -128,6 +128,8 @@ pub(crate) struct Subjects {
     map: SubjectMap<u64>,
     several: Slab<History>,
     changes: Changes,
+    /// Whether the last message was the first of its subject. The next is then likely to be too.
+    is_growing: bool,
 }
 
 fn slab_key(value: u64) -> Option<usize> {
@@ -163,11 +165,25 @@ impl Subjects {
     #[inline]
     pub(crate) fn add(&mut self, subject: &[u8], seq: u64, size: u64) -> Option<(u64, u16)> {
         let (subjects, size) = (self.map.len(), u16::try_from(size).unwrap_or(0));
-        let Some(value) = self.map.get_mut(subject) else {
+        // A right guess takes one search of the map, and a wrong one two.
+        let mut displaced = None;
+        if self.is_growing
+            && let Some(packed) = History::single(seq, size).pack()
+        {
+            displaced = self.map.insert(subject, packed);
+            if displaced.is_none() {
+                self.changes.note(subject, subjects);
+                return None;
+            }
+        }
+        let found = self.map.get_mut(subject);
+        self.is_growing = found.is_none();
+        let Some(value) = found else {
             self.set(subject, History::single(seq, size));
             self.changes.note(subject, subjects);
             return None;
         };
+        *value = displaced.unwrap_or(*value);
         let key = slab_key(*value).unwrap_or_else(|| self.several.insert(History::unpack(*value)));
         *value = SEVERAL | key as u64;
         let history = &mut self.several[key];

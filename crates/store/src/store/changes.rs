@@ -14,6 +14,8 @@ use crate::{Removed, Sequence, StoreError, Stored, Time};
 const SEQUENCE_LIMIT: u64 = 1 << 63;
 /// What replaying a removal costs, in bytes of log that would take as long.
 const REMOVAL_COST: u64 = 128;
+/// Likewise a subject's first message, which makes room in the subject map.
+const SUBJECT_COST: u64 = 128;
 
 impl Store {
     /// Adds a message at the next sequence. If `time` is before the last message's, that is used.
@@ -104,8 +106,11 @@ impl Store {
             self.first_time = (message.seq.0, message.time);
         }
         self.live.push(message.seq.0);
+        let subjects = self.subjects.len();
         if let Some(sole) = self.subjects.add(message.subject, message.seq.0, size) {
             self.superseded.insert(message.subject, sole);
+        } else if self.subjects.len() > subjects {
+            self.checkpoints.replay_cost += SUBJECT_COST;
         }
         self.bytes += size;
         (self.last, self.last_time) = (message.seq.0, message.time);
