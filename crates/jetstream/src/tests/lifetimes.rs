@@ -188,3 +188,39 @@ fn wherever_the_power_goes_each_stored_key_expires_and_leaves_one_marker() {
         }
     }
 }
+
+#[test]
+fn more_markers_than_a_batch_holds_are_all_left_before_anyone_looks() {
+    let rig = Machine::new(1).start();
+    rig.create("S", json!({"subject_delete_marker_ttl": 60 * SECOND, "max_age": 60 * SECOND}));
+    for round in 0..4 {
+        for key in 0..400 {
+            rig.send(&format!("S.{round}.{key:03000}"), "", b"value");
+        }
+        assert_eq!(rig.settle().len(), 400);
+    }
+    rig.send("S.kept", "Nats-TTL: never", b"value");
+    rig.settle();
+    rig.pass(seconds(60));
+    let state = rig.state("S");
+    assert_eq!((&state["messages"], &state["last_seq"]), (&json!(1601), &json!(3201)));
+    rig.pass(seconds(60));
+    assert_eq!(contents(&rig), "kept");
+}
+
+#[test]
+fn on_a_full_disk_messages_expire_without_waiting_for_room_for_markers() {
+    let machine = Machine::new(1);
+    let rig = machine.start();
+    rig.create("S", json!({"subject_delete_marker_ttl": 10 * SECOND, "max_age": 60 * SECOND}));
+    machine.disk.set_capacity(Some(machine.disk.used_bytes() + (200 << 10)));
+    let refused = |key| error_code(&rig.publish(&format!("S.{key}"), &"x".repeat(1000))).is_some();
+    let stored = (0..5000).position(refused).unwrap();
+    rig.pass(seconds(60));
+    assert_eq!(rig.state("S")["first_seq"], stored + 1);
+    rig.pass(seconds(10));
+    assert_eq!(rig.state("S")["messages"], 0);
+    // Space is given back in a quiet moment.
+    rig.pass(seconds(3));
+    assert_ok(&rig.publish("S.a", &"x".repeat(1000)));
+}
