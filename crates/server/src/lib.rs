@@ -32,7 +32,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `config` | yes | Reading nats-server's configuration files |
-//! | `jetstream` | yes | Streams and consumers |
+//! | `jetstream` | yes | Streams and consumers, and the `kv` and `object` stores |
 //! | `monitor` | yes | `/varz`, `/connz` and `/healthz` over HTTP |
 
 mod builder;
@@ -50,5 +50,9 @@ pub use gnatwire_core::{
     SubjectErrorKind, SubscribeError, Subscription, SubscriptionError, ToFilter, ToSubject,
     VERSION, Violation, stats,
 };
+#[cfg(feature = "jetstream")]
+pub use gnatwire_kv as kv;
+#[cfg(feature = "jetstream")]
+pub use gnatwire_object as object;
 pub use gnatwire_transport::{Address, AddressError, ListenError};
 pub use server::Server;

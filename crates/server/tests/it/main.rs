@@ -1,6 +1,7 @@
 //! The assembled server, through its sockets and its in-process client.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod buckets;
 mod clients;
 mod jetstream;
 mod lifecycle;
