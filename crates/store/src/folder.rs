@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::files::log_files::LogFiles;
+use crate::files::reserve::Need;
 use crate::files::shared::Shared;
 use crate::files::{head, if_present, read_up_to};
 use crate::format::{Magic, STAMP_LEN, VERSION};
@@ -123,7 +124,13 @@ impl Folder {
     pub fn delete(&self, id: LogId) -> io::Result<()> {
         self.clear_limbo(id)?;
         if_present(self.move_log(id, &self.dir(id, LIMBO)))?;
-        self.clear_limbo(id)
+        self.clear_limbo(id).inspect(|()| self.0.reserve.recoup())
+    }
+
+    /// Whether a log holds nothing that was written after it was made, or does not exist.
+    pub fn is_blank(&self, id: LogId) -> io::Result<bool> {
+        let names = if_present(self.0.insisting(|disk| disk.list(&self.dir(id, ""))))?;
+        Ok(names.unwrap_or_default().iter().all(|name| name == head::NAME))
     }
 
     /// Renames a log's directory so that it is no longer listed, and returns its new path.
@@ -149,7 +156,7 @@ impl Folder {
 
     fn move_log(&self, id: LogId, to: &Path) -> io::Result<()> {
         self.0.fence(id);
-        self.0.reserve.draw(|| self.0.disk.rename(&self.dir(id, ""), to))?;
+        self.0.reserve.draw(Need::Freeing, || self.0.disk.rename(&self.dir(id, ""), to))?;
         self.0.sync_dir(self.path())
     }
 

@@ -9,7 +9,8 @@ pub struct FolderOptions {
     /// Files kept open for all logs together. A write or job in progress may hold two more. 128 by
     /// default.
     pub max_open_files: usize,
-    /// The size at which a log moves on to a new segment. 16 MiB by default.
+    /// The size at which a log moves on to a new segment. 16 MiB by default. On a disk too small
+    /// for the whole reserve, it is at most half of the reserve that there is.
     pub segment_bytes: u32,
     /// The most messages on an index page. 1,024 by default.
     pub page_messages: u32,

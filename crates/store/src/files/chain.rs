@@ -6,6 +6,7 @@
 use std::io;
 
 use super::log_files::LogFiles;
+use super::reserve::Need;
 use super::{if_present, read_up_to};
 use crate::format::fields::Fields;
 use crate::format::{Magic, STAMP_LEN, checksum, unsealed};
@@ -26,13 +27,13 @@ pub(crate) fn put_frame(out: &mut Vec<u8>, generation: u64, fill: impl FnOnce(&m
 }
 
 /// Writes `bytes` at `offset` of both files; at 0, it replaces them.
-pub(crate) fn write(files: &LogFiles, offset: u64, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write(files: &LogFiles, offset: u64, bytes: &[u8], need: Need) -> io::Result<()> {
     NAMES.into_iter().try_for_each(|name| {
         if offset == 0 {
-            return files.replace(name, bytes.len() as u64, |file| file.write_at(0, bytes));
+            return files.replace(name, bytes.len() as u64, need, |file| file.write_at(0, bytes));
         }
         let file = files.open(name)?;
-        files.shared.reserve.draw(|| file.write_at(offset, bytes))?;
+        files.shared.reserve.draw(need, || file.write_at(offset, bytes))?;
         file.sync()
     })
 }

@@ -4,7 +4,7 @@
 use std::io;
 
 use super::log_files::LogFiles;
-use super::read_up_to;
+use super::{if_present, read_up_to};
 use crate::format::fields::Fields;
 use crate::format::{Magic, STAMP_LEN, sealed, unsealed};
 use crate::{DiskFile, LogId, StoreError};
@@ -13,7 +13,7 @@ pub(crate) const NAME: &str = "head";
 const COPIES: [usize; 2] = [0, 512];
 const VOTE: usize = STAMP_LEN;
 const MARK: usize = VOTE + 20;
-const COPY_LEN: usize = MARK + 12;
+const COPY_LEN: usize = MARK + 20;
 
 /// What a replica has promised in elections. A log that has taken part in none has the default.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -35,13 +35,28 @@ impl Vote {
     }
 }
 
-fn encode_mark(index: u64) -> Vec<u8> {
-    sealed(index.to_le_bytes().to_vec())
+/// How far the log is known to be synced. It is kept outside the segments, so that it outlives them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Mark {
+    pub(crate) index: u64,
+    /// The segment that batch `index` was written to.
+    pub(crate) segment: u64,
+}
+
+impl Mark {
+    fn encode(self) -> Vec<u8> {
+        sealed([self.index.to_le_bytes(), self.segment.to_le_bytes()].concat())
+    }
+
+    fn decode(copy: &[u8]) -> Option<Self> {
+        let mut fields = Fields(unsealed(copy.get(MARK..)?)?);
+        Some(Self { index: fields.u64()?, segment: fields.u64()? })
+    }
 }
 
 /// The contents for a new log.
 pub(crate) fn initial(id: LogId) -> Vec<u8> {
-    let copy = [Magic::Head.stamp(id), Vote::default().encode(), encode_mark(0)].concat();
+    let copy = [Magic::Head.stamp(id), Vote::default().encode(), Mark::default().encode()].concat();
     [&copy[..], &[0; COPIES[1] - COPY_LEN], &copy].concat()
 }
 
@@ -51,8 +66,10 @@ fn read_copies(file: &dyn DiskFile) -> io::Result<[Vec<u8>; 2]> {
 }
 
 /// The vote and the synced-up-to mark.
-pub(crate) fn read(files: &LogFiles) -> Result<(Vote, u64), StoreError> {
-    let (path, copies) = (files.dir.join(NAME), read_copies(&*files.open(NAME)?)?);
+pub(crate) fn read(files: &LogFiles) -> Result<(Vote, Mark), StoreError> {
+    let (path, file) = (files.dir.join(NAME), if_present(files.open(NAME))?);
+    let file = file.ok_or_else(|| StoreError::damaged(&path, "the file is missing"))?;
+    let copies = read_copies(&*file)?;
     let mut stamped = false;
     for copy in &copies {
         stamped |= Magic::Head.check(copy, files.id, &path)?;
@@ -61,14 +78,14 @@ pub(crate) fn read(files: &LogFiles) -> Result<(Vote, u64), StoreError> {
     let vote =
         vote.ok_or_else(|| StoreError::damaged(&path, "both copies fail their checksums"))?;
     // One sync covers both marks, so a power cut may tear both. The batches have marks of their own.
-    let marks = copies.iter().filter_map(|copy| Fields(unsealed(copy.get(MARK..)?)?).u64());
-    Ok((vote, marks.max().unwrap_or(0)))
+    let marks = copies.iter().filter_map(|copy| Mark::decode(copy));
+    Ok((vote, marks.max().unwrap_or_default()))
 }
 
-pub(crate) fn write_mark(files: &LogFiles, index: u64) -> io::Result<()> {
+pub(crate) fn write_mark(files: &LogFiles, mark: Mark) -> io::Result<()> {
     let file = files.open(NAME)?;
     for at in COPIES {
-        file.write_at((at + MARK) as u64, &encode_mark(index))?;
+        file.write_at((at + MARK) as u64, &mark.encode())?;
     }
     file.sync()
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::{Mutex, RwLock};
 
 use super::if_present;
+use super::reserve::Need;
 use super::shared::Shared;
 use crate::format::Salt;
 use crate::index::page::{Card, Page};
@@ -92,7 +93,13 @@ impl LogFiles {
 
     /// Opens a file outside the cache of descriptors.
     pub(crate) fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        self.shared.insisting(|disk| disk.open(&self.dir.join(name)))
+        let path = self.dir.join(name);
+        self.shared.insisting(|disk| disk.open(&path)).map_err(|error| match error.kind() {
+            kind @ (io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+                io::Error::new(kind, format!("{}: {error}", path.display()))
+            }
+            _ => error,
+        })
     }
 
     pub(crate) fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
@@ -154,16 +161,19 @@ impl LogFiles {
         &self,
         name: &str,
         len: u64,
+        need: Need,
         fill: impl FnOnce(&dyn DiskFile) -> io::Result<T>,
     ) -> io::Result<T> {
         let temporary = format!("{name}{TEMPORARY}");
+        let reserve = &self.shared.reserve;
         let attempt = || {
-            let file = self.shared.reserve.draw(|| self.create(&temporary))?;
+            let file = reserve.draw(need, || self.create(&temporary))?;
             file.truncate(0)?;
-            self.shared.reserve.draw(|| file.allocate(0, len))?;
+            reserve.draw(need, || file.allocate(0, len))?;
             let filled = fill(&*file)?;
             file.sync()?;
-            self.shared.disk.rename(&self.dir.join(&temporary), &self.dir.join(name))?;
+            let (from, to) = (self.dir.join(&temporary), self.dir.join(name));
+            reserve.draw(need, || self.shared.disk.rename(&from, &to))?;
             Ok(filled)
         };
         let filled = attempt().inspect_err(|_: &io::Error| drop(self.remove(&temporary)))?;

@@ -13,9 +13,42 @@ use crate::{DiskFile, LogId};
 
 /// The stamp, and the size that the file should have.
 const EMPTY: u64 = STAMP_LEN as u64 + 12;
+/// What is given up first. It is small, as another process may take whatever is not used at once.
+const FIRST_STEP: u64 = 4096;
+
+/// What space is wanted for. Each may go deeper into the reserve than those before it, so that no
+/// amount of other work leaves a purge without room.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// A compaction's copy.
+    Copying,
+    /// Notes, and checkpoints that free nothing.
+    #[default]
+    Routine,
+    /// The removal of single messages, which frees space only once there have been many.
+    Removal,
+    /// A purge, a deletion, or the checkpoint that lets their files go.
+    Freeing,
+}
+
+impl Need {
+    /// How many sixteenths of the reserve it must leave.
+    fn floor(self) -> u64 {
+        match self {
+            Self::Copying => 6,
+            Self::Routine => 4,
+            Self::Removal => 3,
+            Self::Freeing => 0,
+        }
+    }
+}
+
+/// Tells the bytes free on the disk, if that can be known.
+pub(crate) type Gauge = Box<dyn Fn() -> Option<u64> + Send + Sync>;
 
 pub(crate) struct Reserve {
     file: Arc<dyn DiskFile>,
+    free: Gauge,
     wanted: u64,
     held: Mutex<u64>,
     /// While anyone draws on it, it must not take back what it gave.
@@ -28,18 +61,34 @@ pub(crate) fn is_full(error: &io::Error) -> bool {
 }
 
 impl Reserve {
-    pub(crate) fn new(file: Arc<dyn DiskFile>, most: u64, free: Option<u64>) -> io::Result<Self> {
+    pub(crate) fn new(file: Arc<dyn DiskFile>, most: u64, free: Gauge) -> io::Result<Self> {
         let size = file.size()?;
         // A restart on a full disk must not settle for what is left of it.
         let header = read_up_to(&*file, STAMP_LEN as u64, 12)?;
         let before = unsealed(&header).and_then(|bytes| Fields(bytes).u64()).unwrap_or(size);
-        let affordable = free.map_or(most, |free| (free.saturating_add(size) / 8).max(before));
+        let affordable = free().map_or(most, |free| (free.saturating_add(size) / 8).max(before));
         let wanted = most.min(affordable).max(EMPTY);
         if size > wanted {
             file.truncate(wanted)?;
         }
         let held = Mutex::new(size.min(wanted));
-        Ok(Self { file, wanted, held, drawing: AtomicUsize::new(0), scarce: false.into() })
+        Ok(Self { file, free, wanted, held, drawing: AtomicUsize::new(0), scarce: false.into() })
+    }
+
+    /// Its size when whole.
+    pub(crate) fn size(&self) -> u64 {
+        self.wanted
+    }
+
+    fn floor(&self, need: Need) -> u64 {
+        (self.wanted / 16 * need.floor()).max(EMPTY)
+    }
+
+    /// The most that `need` could get now, from the disk and the reserve together.
+    pub(crate) fn room(&self, need: Need) -> u64 {
+        let held = *self.held.lock();
+        let free = (self.free)().unwrap_or(u64::MAX);
+        free.saturating_add(held.saturating_sub(self.floor(need)))
     }
 
     /// Whether the disk was full when last tried, so that even small savings are worth making.
@@ -54,46 +103,66 @@ impl Reserve {
     }
 
     /// Takes back all that it gave up. Until it can, nothing else should be given space.
-    pub(crate) fn refill(&self, free: impl FnOnce() -> Option<u64>) -> io::Result<()> {
+    pub(crate) fn refill(&self) -> io::Result<()> {
         let mut held = self.held.lock();
         if *held == self.wanted {
             return Ok(());
         }
-        if self.drawing.load(Relaxed) > 0 || free().is_some_and(|free| free < self.wanted - *held) {
+        let lacking = self.wanted - *held;
+        if self.drawing.load(Relaxed) > 0 || (self.free)().is_some_and(|free| free < lacking) {
             return self.observe(Err(io::ErrorKind::StorageFull.into()));
         }
-        let grown = self.file.allocate(*held, self.wanted);
-        if grown.is_ok() {
-            *held = self.wanted;
-            let wanted = sealed(self.wanted.to_le_bytes().to_vec());
-            self.file.write_at(0, &[Magic::Reserve.stamp(LogId(0)), wanted].concat())?;
-        } else {
-            // A failed allocation may have taken all that was free.
-            self.file.truncate(*held)?;
-        }
-        self.observe(grown)
+        self.observe(self.grow(&mut held, self.wanted))
     }
 
-    /// Runs `attempt`, and again with more of the reserve given up each time that the disk is full.
-    pub(crate) fn draw<T>(&self, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    /// Takes back as much as it can, before another process does.
+    pub(crate) fn recoup(&self) {
+        let mut held = self.held.lock();
+        if *held < self.wanted && self.drawing.load(Relaxed) == 0 {
+            let size = held.saturating_add((self.free)().unwrap_or(u64::MAX)).min(self.wanted);
+            if size > EMPTY.max(*held) {
+                // The next call tries again.
+                let _ = self.grow(&mut held, size);
+            }
+        }
+    }
+
+    fn grow(&self, held: &mut u64, size: u64) -> io::Result<()> {
+        if let Err(error) = self.file.allocate(*held, size) {
+            // A failed allocation may have taken all that was free.
+            return self.file.truncate(*held).and(Err(error));
+        }
+        *held = size;
+        let wanted = sealed(self.wanted.to_le_bytes().to_vec());
+        self.file.write_at(0, &[Magic::Reserve.stamp(LogId(0)), wanted].concat())
+    }
+
+    /// Runs `attempt`, and again with more of the reserve given up each time that the disk is full,
+    /// as far as `need` may go.
+    pub(crate) fn draw<T>(
+        &self,
+        need: Need,
+        mut attempt: impl FnMut() -> io::Result<T>,
+    ) -> io::Result<T> {
         let mut result = attempt();
         if !result.as_ref().is_err_and(is_full) {
             return result;
         }
         self.scarce.store(true, Relaxed);
         self.drawing.fetch_add(1, Relaxed);
-        let mut step = self.wanted / 64 + 1;
-        while result.as_ref().is_err_and(is_full) && self.give_up(step) {
+        let mut step = FIRST_STEP;
+        while result.as_ref().is_err_and(is_full) && self.give_up(step, need) {
             result = attempt();
             step = step.saturating_mul(2);
         }
         self.drawing.fetch_sub(1, Relaxed);
+        self.recoup();
         result
     }
 
-    fn give_up(&self, bytes: u64) -> bool {
+    fn give_up(&self, bytes: u64, need: Need) -> bool {
         let mut held = self.held.lock();
-        let rest = held.saturating_sub(bytes).max(EMPTY);
+        let rest = held.saturating_sub(bytes).max(self.floor(need));
         let given = rest < *held && self.file.truncate(rest).is_ok();
         if given {
             *held = rest;

@@ -18,6 +18,8 @@ use crate::{Disk, DiskFile, FolderOptions, LogId};
 pub(crate) const RESERVE: &str = "reserve";
 /// Descriptors held only to be closed when the process has run out.
 const SPARES: usize = 4;
+/// However small the disk, segments are not made smaller than this.
+const MIN_SCALED_SEGMENT: u64 = 32 << 10;
 
 pub(crate) struct Shared {
     pub(crate) disk: Arc<dyn Disk>,
@@ -36,12 +38,19 @@ impl Shared {
     pub(crate) fn new(
         disk: Arc<dyn Disk>,
         path: &Path,
-        options: FolderOptions,
+        mut options: FolderOptions,
         lock: Arc<dyn DiskFile>,
     ) -> io::Result<Self> {
-        let (reserve, free) = (disk.create(&path.join(RESERVE))?, disk.available_space(path));
+        let (gauged, dir) = (Arc::clone(&disk), path.to_owned());
+        let free = Box::new(move || gauged.available_space(&dir));
+        let reserve = Reserve::new(disk.create(&path.join(RESERVE))?, options.reserve_bytes, free)?;
+        if reserve.size() < options.reserve_bytes {
+            // The disk is small. Compaction must still be able to copy a segment when it is full.
+            let fitting = (reserve.size() / 2).max(MIN_SCALED_SEGMENT);
+            options.segment_bytes = fitting.min(options.segment_len()) as u32;
+        }
         let shared = Self {
-            reserve: Reserve::new(reserve, options.reserve_bytes, free)?,
+            reserve,
             disk,
             path: path.to_owned(),
             options,
@@ -59,7 +68,7 @@ impl Shared {
     }
 
     pub(crate) fn refill_reserve(&self) -> io::Result<()> {
-        self.reserve.refill(|| self.disk.available_space(&self.path))
+        self.reserve.refill()
     }
 
     pub(crate) fn restock_spares(&self) {

@@ -5,6 +5,7 @@ use std::io;
 
 use super::{Segment, Store};
 use crate::files::log_files::{LogFiles, Part, segment_name};
+use crate::files::reserve::Need;
 use crate::files::{chain, if_present};
 use crate::format::Magic;
 use crate::format::batch::Position;
@@ -47,18 +48,26 @@ pub(super) struct Saving {
     pub(super) generation: u64,
     /// A checkpoint must not be durable before the messages that it tells of.
     pub(super) unsynced_segment: Option<u64>,
+    pub(super) need: Need,
+    /// The length of the chain that it takes the place of.
+    replaces: u64,
     offset: u64,
     bytes: Vec<u8>,
 }
 
 impl Saving {
+    /// The most by which it leaves the two files larger.
+    pub(super) fn growth(&self) -> u64 {
+        2 * (self.bytes.len() as u64).saturating_sub(self.replaces)
+    }
+
     pub(super) fn run(&self, files: &LogFiles) -> io::Result<()> {
         if let Some(segment) = self.unsynced_segment
             && let Some(file) = if_present(files.open(&segment_name(segment, Part::Data)))?
         {
             files.sync_segment(&*file)?;
         }
-        chain::write(files, self.offset, &self.bytes)
+        chain::write(files, self.offset, &self.bytes, self.need)
     }
 }
 
@@ -93,7 +102,7 @@ impl Store {
     /// It may be called at any time that a batch may end; it ends the open one. Upkeep writes the
     /// checkpoint once that batch is committed. The store keeps a copy of the blobs in memory.
     pub fn checkpoint(&mut self, changed: Vec<(Vec<u8>, Option<Vec<u8>>)>) {
-        let Some(id) = self.files.as_ref().map(|files| files.id) else { return };
+        let Some(files) = self.files.clone() else { return };
         self.close_batch();
         let state = &mut self.checkpoints;
         if changed.is_empty() && state.replay_cost == 0 && !state.asked {
@@ -107,13 +116,17 @@ impl Store {
             };
             keys.push(key);
         }
+        // A new chain is written beside the old, which a full disk may have no room for.
+        let reserve = &files.shared.reserve;
+        let is_long = state.chain_len > state.first_frame_len * 3 / 2 + CHAIN_SLACK
+            && !(reserve.is_scarce() && reserve.room(Need::Routine) < state.first_frame_len);
         let whole = !state.appendable
-            || state.chain_len > state.first_frame_len * 3 / 2 + CHAIN_SLACK
+            || is_long
             || (self.subjects.all_changed() && self.subjects.len() > MANY_SUBJECTS);
-        let (offset, mut bytes) = match state.pending.take() {
-            _ if whole => (0, Magic::Checkpoint.stamp(id)),
-            Some(pending) => (pending.offset, pending.bytes),
-            None => (state.chain_len, Vec::new()),
+        let (offset, replaces, mut bytes) = match state.pending.take() {
+            _ if whole => (0, state.chain_len, Magic::Checkpoint.stamp(files.id)),
+            Some(pending) => (pending.offset, pending.replaces, pending.bytes),
+            None => (state.chain_len, 0, Vec::new()),
         };
         let (generation, before) = (state.captured + 1, bytes.len());
         chain::put_frame(&mut bytes, generation, |out| self.encode_state(out, whole, &keys));
@@ -124,7 +137,9 @@ impl Store {
         if whole {
             state.first_frame_len = state.last_frame_len;
         }
-        state.pending = Some(Saving { index, generation, unsynced_segment: None, offset, bytes });
+        let (unsynced_segment, need) = (None, Need::Routine);
+        state.pending =
+            Some(Saving { index, generation, unsynced_segment, need, replaces, offset, bytes });
         (state.captured, state.replay_cost) = (generation, 0);
         (state.appendable, state.asked, state.notes_outstanding) = (true, false, false);
         self.upkeep.stirred = true;

@@ -54,6 +54,7 @@ impl Write {
             held.map_or_else(reopened, |file| Ok(Some(file)))?
                 .map_or(Ok(()), |file| files.sync_segment(&*file))
         };
+        let need = self.batches.iter().map(|batch| batch.need).max().unwrap_or_default();
         for batch in &self.batches {
             let segment = batch.at.segment;
             if let Some(earlier) = unsynced.replace(segment).filter(|&earlier| earlier != segment) {
@@ -62,13 +63,15 @@ impl Write {
             let reserve = &files.shared.reserve;
             let file = match &batch.file {
                 Some(file) => Arc::clone(file),
-                None => reserve.draw(|| files.cached(segment, Part::Data, LogFiles::create))?,
+                None => {
+                    reserve.draw(need, || files.cached(segment, Part::Data, LogFiles::create))?
+                }
             };
             let end = batch.at.offset + batch.bytes.len() as u64;
             let ample = if reserve.is_scarce() { end } else { batch.ample };
-            reserve.draw(|| batch.space.grow(&*file, end, ample))?;
+            reserve.draw(need, || batch.space.grow(&*file, end, ample))?;
             *batch.space.claimed.lock() = end;
-            reserve.draw(|| file.write_at(batch.at.offset, &batch.bytes))?;
+            reserve.draw(need, || file.write_at(batch.at.offset, &batch.bytes))?;
             if batch.at.offset == 0 {
                 files.sync_dir()?;
             }

@@ -8,6 +8,7 @@ use super::pages::{MAX_SPAN, place};
 use super::{Segment, Store};
 use crate::files::log_files::{LogFiles, PACK, Part, segment_name};
 use crate::files::read_up_to;
+use crate::files::reserve::Need;
 use crate::format::{Magic, STAMP_LEN, message};
 use crate::index::page::{Card, PageBuilder, Slot};
 use crate::index::sequence_set::SequenceSet;
@@ -106,7 +107,7 @@ impl Packer<'_> {
 impl Compaction {
     pub(super) fn run(&self, files: &LogFiles) -> io::Result<Compacted> {
         let (name, len) = (segment_name(self.pack, Part::Data), STAMP_LEN as u64 + self.live_bytes);
-        let result = files.replace(&name, len, |file| self.copy(files, file));
+        let result = files.replace(&name, len, Need::Copying, |file| self.copy(files, file));
         result.inspect_err(|_| drop(files.remove_segment(self.pack)))
     }
 

@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::{Segment, Store};
+use crate::files::head::Mark;
 use crate::files::log_files::{LogFiles, Part, segment_name};
+use crate::files::reserve::Need;
 use crate::format::batch::{self, Header, Position};
 use crate::format::control::{Control, Controls};
 use crate::format::{Magic, STAMP_LEN, checksum, message};
@@ -58,6 +60,7 @@ pub(super) struct Closed {
     pub(super) space: Arc<Space>,
     /// How far to allocate, should the batch not fit.
     pub(super) ample: u64,
+    pub(super) need: Need,
     pub(super) file: Option<Arc<dyn DiskFile>>,
 }
 
@@ -67,6 +70,8 @@ pub(super) struct Journal {
     /// Its header and messages; empty until it has a record.
     buffer: Vec<u8>,
     controls: Controls,
+    /// How deep into the reserve it may go.
+    need: Need,
     /// In memory nothing is encoded, and this stands for the length.
     unencoded: usize,
     first_seq: u64,
@@ -77,8 +82,12 @@ pub(super) struct Journal {
     pub(super) closed: u64,
     pub(super) written: u64,
     pub(super) synced: u64,
-    pub(super) marked: u64,
     pub(super) committed: u64,
+    /// What `head` says.
+    pub(super) marked: Mark,
+    /// The segment of the last batch known to be synced, and then the first batch of each later one.
+    synced_segment: u64,
+    segment_starts: VecDeque<Mark>,
     pub(super) unwritten: VecDeque<Arc<Closed>>,
     pub(super) write_out: bool,
     /// The segment that holds the batches written and not synced.
@@ -98,6 +107,7 @@ impl Journal {
             tail: Position { segment: 1, offset: 0 },
             buffer: Vec::new(),
             controls: Controls::default(),
+            need: Need::default(),
             unencoded: 0,
             first_seq: 1,
             term: 0,
@@ -105,7 +115,9 @@ impl Journal {
             closed: 0,
             written: 0,
             synced: 0,
-            marked: 0,
+            marked: Mark::default(),
+            synced_segment: 0,
+            segment_starts: VecDeque::new(),
             committed: 0,
             unwritten: VecDeque::new(),
             write_out: false,
@@ -124,6 +136,25 @@ impl Journal {
         *self = Self { tail, term, marked, first_seq: last_seq + 1, ..Self::new() };
         (self.closed, self.written, self.synced, self.committed) = (index, index, index, index);
         self.space = Arc::new(Space { claimed: tail.offset.into(), allocated: size.into() });
+        self.synced_segment = self.mark_at_tail().segment;
+    }
+
+    /// The mark that covers every closed batch.
+    pub(super) fn mark_at_tail(&self) -> Mark {
+        Mark { index: self.closed, segment: self.tail.segment - u64::from(self.tail.offset == 0) }
+    }
+
+    /// The mark that `head` could be given now.
+    pub(super) fn synced_mark(&mut self) -> Mark {
+        while let Some(start) = self.segment_starts.pop_front_if(|it| it.index <= self.synced) {
+            self.synced_segment = start.segment;
+        }
+        Mark { index: self.synced, segment: self.synced_segment }
+    }
+
+    /// Whether small batches can be written for a while without taking more of the disk.
+    pub(super) fn has_space_ahead(&self) -> bool {
+        self.space.allocated.load(Relaxed) > self.tail.offset + BLOCK
     }
 
     /// How much of a segment can be read from its file.
@@ -203,6 +234,12 @@ impl Store {
             self.upkeep.after_refusal();
             error.into()
         })
+    }
+
+    /// Says that the open batch records the deletion of something that takes space. On a full disk it
+    /// may then use the last of the reserve, as a batch with a purge does.
+    pub fn note_frees_space(&mut self) {
+        self.journal.need = Need::Freeing;
     }
 
     fn make_room(&mut self, end: u64) -> io::Result<()> {
@@ -302,6 +339,11 @@ impl Store {
         if self.journal.buffer.is_empty() {
             self.begin_batch();
         }
+        self.journal.need = self.journal.need.max(match control {
+            Control::Purge { .. } => Need::Freeing,
+            Control::Remove { .. } | Control::Erase { .. } | Control::Lose { .. } => Need::Removal,
+            Control::Skip { .. } | Control::Note(_) => Need::Routine,
+        });
         self.journal.controls.push(control);
     }
 
@@ -357,7 +399,11 @@ impl Store {
 
         let len = bytes.len() as u64;
         let (space, file) = (Arc::clone(&journal.space), journal.room.take().map(|room| room.0));
-        journal.unwritten.push_back(Arc::new(Closed { at, bytes, space, ample, file }));
+        let need = std::mem::take(&mut journal.need);
+        journal.unwritten.push_back(Arc::new(Closed { at, bytes, space, ample, need, file }));
+        if at.offset == 0 {
+            journal.segment_starts.push_back(Mark { index: journal.closed, segment: at.segment });
+        }
         journal.typical_batch = (7 * journal.typical_batch + len) / 8;
         self.advance(at.offset + len);
         if self.journal.roll_wanted || self.journal.tail.offset >= self.options.segment_len() {

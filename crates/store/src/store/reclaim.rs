@@ -6,11 +6,15 @@
 
 use std::ops::Range;
 
+use super::checkpoint::Saving;
 use super::{Segment, Store};
+use crate::files::reserve::Need;
 
 /// Less waste than this is not worth a new file, unless the disk is full.
 const MIN_WASTE: u64 = 64 << 10;
 const MIN_WASTE_WHEN_SCARCE: u64 = 4 << 10;
+/// What a pack may take beyond its messages: its stamp, and the rest of its last block.
+const PACK_OVERHEAD: u64 = 8 << 10;
 
 pub(super) struct Retired {
     pub(super) id: u64,
@@ -39,6 +43,14 @@ impl Store {
         Some(ready.map(|it| it.id).collect::<Vec<_>>()).filter(|ids| !ids.is_empty())
     }
 
+    /// A checkpoint may use the last of the reserve if the files that then go will pay that back.
+    pub(super) fn need_of(&self, saving: &Saving) -> Need {
+        let retired = &self.upkeep.retired;
+        let freed = retired.iter().map(|it| it.len).sum::<u64>();
+        let pays = freed > saving.growth() || retired.iter().any(|it| it.holds_erased);
+        if pays { Need::Freeing } else { Need::Routine }
+    }
+
     /// Whether retired segments are reason enough for a checkpoint. With `eager`, any is.
     pub(super) fn retired_await_checkpoint(&self, eager: bool) -> bool {
         let captured = self.checkpoints.captured;
@@ -65,7 +77,9 @@ impl Store {
         let mut live = self.live_bytes_by_segment();
         if let Some((tail, &live)) = self.segments.last().zip(live.last())
             && tail.id == self.journal.tail.segment
-            && (tail.erasures > 0 || ((idle || scarce) && wasteful(tail, live)))
+            && (tail.erasures > 0
+                || ((idle || scarce) && wasteful(tail, live))
+                || (scarce && self.is_growing_without_messages(tail, min_waste)))
         {
             self.roll();
         }
@@ -86,14 +100,24 @@ impl Store {
         let sealed = &self.segments[..self.segments.iter().take_while(|it| is_sealed(it)).count()];
         // A busy log that drops its oldest messages will soon have emptied its first segment.
         let busy_skip = usize::from(!(idle || scarce));
-        let worst = (busy_skip..sealed.len()).filter(|&at| wasteful(&sealed[at], live[at]));
-        let worst = worst.min_by_key(|&at| live[at].saturating_mul(1024) / sealed[at].len.max(1));
-        let chosen = sealed.iter().position(|segment| segment.erasures > 0).or(worst);
+        let is_due = |&at: &usize| {
+            sealed[at].erasures > 0 || (at >= busy_skip && wasteful(&sealed[at], live[at]))
+        };
+        let due = (0..sealed.len()).filter(is_due);
+        let any_due = due.clone().next().is_some();
+        let files = self.files.as_ref().filter(|_| any_due);
+        let room = files.map_or(0, |files| files.shared.reserve.room(Need::Copying));
+        let room = room.saturating_sub(PACK_OVERHEAD);
+        let chosen = due.filter(|&at| live[at] <= room).min_by_key(|&at| match sealed[at] {
+            Segment { erasures: 1.., .. } => None,
+            Segment { len, .. } => Some(live[at].saturating_mul(1024) / len.max(1)),
+        });
+        self.upkeep.lacks_room = any_due && chosen.is_none();
         let unsettled = self.segments[sealed.len()..].iter().any(|segment| segment.id != tail);
         (self.upkeep.churn, self.upkeep.review_due) = (0, unsettled || chosen.is_some());
 
         let chosen = chosen?;
-        let limit = if scarce { 0 } else { self.options.segment_len() };
+        let limit = if scarce { 0 } else { self.options.segment_len().min(room) };
         let mut total = live[chosen];
         let mut joins = |&at: &usize| {
             let worth = wasteful(&sealed[at], live[at]) || live[at] <= limit / 16;
@@ -104,6 +128,13 @@ impl Store {
         let start = (0..chosen).rev().take_while(&mut joins).last().unwrap_or(chosen);
         let last = (chosen + 1..sealed.len()).take_while(&mut joins).last().unwrap_or(chosen);
         Some(start..last + 1)
+    }
+
+    /// Whether the newest segment is taking disk space for records alone. In a segment of their own,
+    /// the next checkpoint gives that back with nothing to copy.
+    fn is_growing_without_messages(&self, tail: &Segment, by: u64) -> bool {
+        let last = self.pages.cards.last().filter(|card| card.segment == tail.id);
+        !self.journal.has_space_ahead() && tail.len >= last.map_or(0, |card| card.span.end) + by
     }
 
     fn live_bytes_by_segment(&self) -> Vec<u64> {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use super::Store;
 use crate::files::log_files::{LogFiles, PACK, Part, TEMPORARY, parse_segment_name, segment_name};
+use crate::files::reserve::{Need, is_full};
 use crate::files::{head, if_present, read_rest, read_up_to};
 use crate::format::batch::{Header, Position};
 use crate::format::{Magic, STAMP_LEN};
-use crate::{BadNote, StoreError};
+use crate::{BadNote, Sequence, StoreError};
 use batches::{Batch, Condition, Suspects, Verdict, judge};
 
 /// Gets the caller's own state back when a log is opened: first each blob of the last checkpoint, in
@@ -53,7 +54,9 @@ impl Store {
         up_to: Option<u64>,
         replay: &mut dyn Replay,
     ) -> Result<Self, StoreError> {
-        let names = files.shared.insisting(|disk| disk.list(&files.dir))?;
+        let names = if_present(files.shared.insisting(|disk| disk.list(&files.dir)))?;
+        let names =
+            names.ok_or_else(|| StoreError::damaged(&files.dir, "the directory is missing"))?;
         let mut store = Self::new(Some(Arc::clone(&files)));
         (store.vote, store.journal.marked) = head::read(&files)?;
         store.load_checkpoint(&files)?;
@@ -64,20 +67,31 @@ impl Store {
             replay,
             present: parts.filter(|it| it.1 == Part::Data).map(|it| it.0).collect(),
             up_to: up_to.unwrap_or(u64::MAX),
-            mark: store.journal.marked,
+            mark: store.journal.marked.index,
             searched: false,
             unmarked: VecDeque::new(),
             suspects: Suspects::default(),
             store,
         };
         recovery.check_checkpoint()?;
+        let short = recovery.short_files()?;
         for (key, blob) in &recovery.store.checkpoints.blobs {
             recovery.replay.restore(key, blob)?;
         }
         recovery.fold()?;
         recovery.cut_tail(&names)?;
         recovery.clear_leftovers(&names)?;
-        Ok(recovery.finish())
+        recovery.raise_mark()?;
+        let mut store = recovery.finish();
+        short.into_iter().try_for_each(|(segment, size)| store.lose_beyond(segment, size))?;
+        Ok(store)
+    }
+
+    /// Lists as lost the messages that a file of `size` bytes no longer holds.
+    fn lose_beyond(&mut self, segment: u64, size: u64) -> Result<(), StoreError> {
+        let cut = self.pages.cards.iter().filter(|it| it.segment == segment && it.span.end > size);
+        let suspects: Vec<_> = cut.flat_map(|it| self.live.members(it.sequences.clone())).collect();
+        suspects.into_iter().try_for_each(|seq| self.load(Sequence(seq)).map(drop))
     }
 }
 
@@ -94,11 +108,31 @@ impl Recovery<'_> {
         if index == 0 && !self.present.contains(&1) && self.present.range(PACK..).next().is_some() {
             return Err(StoreError::damaged(&self.files.dir, "the checkpoint is missing"));
         }
+        let mark = store.journal.marked;
+        if mark.index.min(self.up_to) > index && !self.present.contains(&mark.segment) {
+            let what = format!("the file is missing, and held synced batch {}", mark.index);
+            return Err(self.damaged(mark.segment, what));
+        }
         if index > self.up_to {
             let why = format!("batch {index} is in a checkpoint, and cannot be discarded");
             return Err(std::io::Error::new(std::io::ErrorKind::InvalidInput, why).into());
         }
         Ok(())
+    }
+
+    /// The segments and packs that are shorter than the checkpoint says, with their sizes.
+    fn short_files(&self) -> Result<Vec<(u64, u64)>, StoreError> {
+        let mut short = Vec::new();
+        for segment in &self.store.segments {
+            let name = segment_name(segment.id, Part::Data);
+            let (size, expected) = (self.files.open(&name)?.size()?, segment.len);
+            if size < expected {
+                let file = self.files.dir.join(name);
+                tracing::error!(file = %file.display(), size, expected, "a file has been cut short");
+                short.push((segment.id, size));
+            }
+        }
+        Ok(short)
     }
 
     /// A segment from `at` on; nothing if it has no file.
@@ -115,7 +149,7 @@ impl Recovery<'_> {
 
     /// Applies batches until the log ends, is cut, or has reached `up_to`.
     fn fold(&mut self) -> Result<(), StoreError> {
-        let mut base = self.store.journal.tail;
+        let (mut base, mut previous_end) = (self.store.journal.tail, None);
         loop {
             let bytes = self.read(base)?;
             let mut at = Position { offset: base.offset.max(STAMP_LEN as u64), ..base };
@@ -136,12 +170,19 @@ impl Recovery<'_> {
                 match (judge(condition, synced), found) {
                     (Verdict::Apply, Some(batch)) => at.offset = self.apply(&batch, at)?,
                     (Verdict::Stop(why), _) => {
+                        // If this segment starts with a later batch, the one before has lost its end.
+                        let first = Header::scan(&bytes, base, self.files.salt).next();
+                        let starts_later = first.is_some_and(|(offset, header)| {
+                            offset == STAMP_LEN as u64 && header.index > index
+                        });
+                        let at = previous_end.filter(|_| starts_later).unwrap_or(at);
                         let what = format!("batch {index}, at offset {}, {why}", at.offset);
                         return Err(self.damaged(at.segment, what));
                     }
                     _ => return Ok(()),
                 }
             }
+            previous_end = Some(at);
             base = Position { segment: base.segment + 1, offset: 0 };
         }
     }
@@ -192,9 +233,9 @@ impl Recovery<'_> {
     fn cut_tail(&mut self, names: &[String]) -> Result<(), StoreError> {
         let (files, journal) = (self.files, &mut self.store.journal);
         let tail = journal.tail;
-        if journal.marked > journal.closed {
-            head::write_mark(files, journal.closed)?;
-            journal.marked = journal.closed;
+        if journal.marked.index > journal.closed {
+            journal.marked = journal.mark_at_tail();
+            head::write_mark(files, journal.marked)?;
         }
         // From the end, so that a crash here leaves no gap.
         let later = names.iter().filter_map(|name| Some(parse_segment_name(name)?.0));
@@ -216,7 +257,7 @@ impl Recovery<'_> {
             if let Some(&(_, offset)) = self.unmarked.front() {
                 let from = if offset == STAMP_LEN as u64 { 0 } else { offset };
                 let bytes = read_up_to(&*file, from, tail.offset - from)?;
-                files.shared.reserve.draw(|| file.write_at(from, &bytes))?;
+                files.shared.reserve.draw(Need::Freeing, || file.write_at(from, &bytes))?;
             }
             size = file.size()?;
             if ragged || !self.unmarked.is_empty() {
@@ -226,6 +267,22 @@ impl Recovery<'_> {
             }
         }
         journal.resume(tail, size, self.store.last);
+        Ok(())
+    }
+
+    /// All that was folded in is about to be relied on, so it must never pass for a torn write.
+    fn raise_mark(&mut self) -> Result<(), StoreError> {
+        let journal = &mut self.store.journal;
+        let mark = journal.mark_at_tail();
+        if journal.marked.index < mark.index {
+            match head::write_mark(self.files, mark) {
+                Ok(()) => journal.marked = mark,
+                // The log must open so that it can be purged. Upkeep tries again.
+                Err(error) if is_full(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.store.upkeep.last_mark = (journal.marked, self.store.last_time);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Work off the commit path, handed out one job at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use super::Store;
@@ -8,18 +9,20 @@ use super::checkpoint::Saving;
 use super::compaction::{Compacted, Compaction, InProgress};
 use super::journal::Zeroing;
 use super::reclaim::Retired;
-use crate::StoreError;
-use crate::files::head;
+use crate::files::head::{self, Mark};
 use crate::files::log_files::{LogFiles, Part, segment_name};
 use crate::format::Magic;
 use crate::index::page::Page;
+use crate::{StoreError, Time};
 
 /// Index pages are saved once this much of them waits.
 const UNSAVED_BYTES: usize = 128 << 10;
 /// After a transient failure, this many calls of `upkeep` pass before the next job.
 const REST: u32 = 64;
-/// An idle log takes a checkpoint if it has this much to replay.
-const IDLE_REPLAY: u64 = 1 << 20;
+/// A busy log saves its mark after this many batches, or once its messages' times have moved on by
+/// this much. Those are what the loss of its newest segment's end can take unnoticed.
+const MARK_BATCHES: u64 = 256;
+const MARK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Upkeep {
@@ -30,6 +33,11 @@ pub(super) struct Upkeep {
     /// Bytes written and removed since the segments were last reviewed.
     pub(super) churn: u64,
     pub(super) review_due: bool,
+    /// Whether the last review passed over a compaction that would not have fitted on the disk.
+    pub(super) lacks_room: bool,
+    /// The mark last handed out, and the newest message's time then. One that fails must not keep
+    /// other jobs waiting.
+    pub(super) last_mark: (Mark, Time),
     pub(super) packs_made: u64,
     pub(super) compacting: Option<InProgress>,
     pub(super) retired: Vec<Retired>,
@@ -71,7 +79,7 @@ enum Task {
     Checkpoint(Saving),
     Compact(Compaction),
     Delete(Vec<u64>),
-    Mark(u64),
+    Mark(Mark),
 }
 
 struct UnsavedPage {
@@ -98,14 +106,17 @@ impl Job {
                 Task::Zero(zeroing) => zeroing.run(files)?,
                 Task::SavePages(pages) => save_pages(files, pages)?,
                 Task::Checkpoint(saving) => saving.run(files)?,
-                Task::Mark(index) => head::write_mark(files, *index)?,
+                Task::Mark(mark) => head::write_mark(files, *mark)?,
                 Task::Delete(segments) => {
                     segments.iter().try_for_each(|&segment| files.remove_segment(segment))?;
+                    files.shared.reserve.recoup();
                     files.sync_dir()?;
                 }
             }
             Ok(None)
         });
+        // A job may have freed space, or have failed after drawing on the reserve.
+        files.shared.reserve.recoup();
         JobDone { task: self.task, result }
     }
 }
@@ -141,7 +152,8 @@ impl Store {
             self.journal.release_spare_memory();
             self.pages.release_spare_memory();
             (self.windows, self.superseded) = Default::default();
-            self.upkeep.stirred = self.checkpoints.asked || self.checkpoints.is_busy();
+            self.upkeep.stirred =
+                self.checkpoints.asked || self.checkpoints.is_busy() || self.upkeep.lacks_room;
         }
         self.upkeep.job_out = task.is_some();
         Some(Job { task: task?, files: self.files.clone()? })
@@ -149,6 +161,14 @@ impl Store {
 
     fn next_task(&mut self, idle: bool) -> Option<Task> {
         let scarce = self.files.as_ref()?.shared.reserve.is_scarce();
+        let (mark, (last, then)) = (self.journal.synced_mark(), self.upkeep.last_mark);
+        if mark.index > last.index
+            && (mark.segment != last.segment
+                || mark.index - last.index >= MARK_BATCHES
+                || self.last_time.since(then) >= MARK_INTERVAL)
+        {
+            return Some(self.begin_mark(mark));
+        }
         if let Some(segments) = self.deletable() {
             return Some(Task::Delete(segments));
         }
@@ -159,10 +179,11 @@ impl Store {
         }
         let victims = self.review(idle, scarce);
         let quiet = idle && victims.is_none();
-        let long =
-            self.options.checkpoint_bytes.min(IDLE_REPLAY).max(self.checkpoints.last_frame_len);
-        self.checkpoints.asked |= self.retired_await_checkpoint(quiet || scarce)
-            || (quiet && self.checkpoints.replay_cost > long);
+        // Damage before the floor costs only the messages that it hits, so even a small log takes a
+        // checkpoint when idle, as long as those do not outweigh its batches.
+        let worthwhile = self.checkpoints.replay_cost > self.checkpoints.last_frame_len;
+        self.checkpoints.asked |=
+            self.retired_await_checkpoint(quiet || scarce) || (quiet && !scarce && worthwhile);
         if self.wants_checkpoint()
             && !self.checkpoints.notes_outstanding
             && self.open_batch_len() == 0
@@ -180,6 +201,7 @@ impl Store {
         if let Some(mut saving) = self.checkpoints.pending.take_if(|it| it.index <= settled) {
             saving.unsynced_segment =
                 journal.unsynced_segment.filter(|_| journal.synced < saving.index);
+            saving.need = self.need_of(&saving);
             self.checkpoints.saving = true;
             return Some(Task::Checkpoint(saving));
         }
@@ -187,7 +209,12 @@ impl Store {
         if let Some(victims) = victims.filter(|_| !scarce || self.upkeep.retired.is_empty()) {
             return Some(Task::Compact(self.begin_compaction(victims)));
         }
-        (idle && journal.marked < journal.synced).then_some(Task::Mark(journal.synced))
+        (idle && journal.marked.index < mark.index).then(|| self.begin_mark(mark))
+    }
+
+    fn begin_mark(&mut self, mark: Mark) -> Task {
+        self.upkeep.last_mark = (mark, self.last_time);
+        Task::Mark(mark)
     }
 
     /// The last batch that is both written and committed.
@@ -237,8 +264,9 @@ impl Store {
             Task::Compact(_) => result = self.finish_compaction(result).map(|()| None),
             Task::Delete(ids) if succeeded => {
                 self.upkeep.retired.retain(|it| !ids.contains(&it.id));
+                self.upkeep.review_due |= self.upkeep.lacks_room;
             }
-            Task::Mark(index) if succeeded => self.journal.marked = index,
+            Task::Mark(mark) if succeeded => self.journal.marked = mark,
             Task::Zero(_) | Task::Delete(_) | Task::Mark(_) => {}
         }
         result.map(drop).inspect_err(|error| match error.is_transient() {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use gnatwire_store::{Disk, FaultyDisk, Folder, Sequence, Store, StoreError};
+use gnatwire_store::{Disk, FaultyDisk, Folder, Replay, Sequence, Store, StoreError};
 
 use crate::model::{Counters, Model, contents};
 use crate::rig::{ID, fresh, occurrences, payload, publish, reboot, small, tiny};
@@ -19,6 +19,11 @@ fn aged() -> (FaultyDisk, Model) {
         work.run(300).and_then(|()| work.drain(true)).unwrap();
         work.checkpoint();
         work.run(50).and_then(|()| work.drain(true)).unwrap();
+        // A note that is in no checkpoint keeps these batches after the floor.
+        work.store.note(&[0, 1]);
+        work.model.counters.note(&[0, 1]).unwrap();
+        (0..8).try_for_each(|_| work.append().and_then(|()| work.drain(false))).unwrap();
+        work.store.settle().unwrap();
         let has = |end: &str| disk.files().iter().any(|it| it.0.to_string_lossy().ends_with(end));
         if has(".pack.idx") && has(".seg") && has("checkpoint.b") && work.model.messages.len() > 20
         {
@@ -147,12 +152,21 @@ fn recovery_follows_its_table_for_every_combination_of_damage() {
 
 #[test]
 fn the_next_batch_marks_the_one_before_as_synced() {
-    let disk = two_batches(false);
-    let mut store = reboot(&disk, small()).unwrap();
-    publish(&mut store, "a", b"fourth").unwrap();
-    store.commit().unwrap();
+    let (disk, _folder, mut store) = fresh(small());
+    for payload in ["first", "second", "third"] {
+        publish(&mut store, "a", payload.as_bytes()).unwrap();
+        store.commit().unwrap();
+    }
     spoil(&disk, b"second", &[0]);
-    assert_eq!(remaining(&mut reboot(&disk, small()).unwrap()), [3, 4]);
+    assert_eq!(remaining(&mut reboot(&disk, small()).unwrap()), [1, 3]);
+}
+
+#[test]
+fn opening_marks_what_it_found_as_synced() {
+    let disk = two_batches(false);
+    drop(reboot(&disk, small()).unwrap());
+    spoil(&disk, b"second", &[0]);
+    assert_eq!(remaining(&mut reboot(&disk, small()).unwrap()), [3]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod behaviour;
 mod damage;
 mod folder;
+mod missing;
 mod model;
 mod power;
 mod rig;

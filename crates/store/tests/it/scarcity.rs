@@ -147,3 +147,107 @@ fn shortages_that_come_and_go_only_ever_refuse_publishes() {
         work.model.check_everything(&mut reboot(&disk, options).unwrap(), &mut work.rng);
     }
 }
+
+fn reserve_len(disk: &FaultyDisk) -> u64 {
+    disk.open(Path::new("/data/reserve")).unwrap().size().unwrap()
+}
+
+/// Commits a note, and does the upkeep and the checkpoint that follow from it.
+fn progress(store: &mut Store) -> Result<u64, StoreError> {
+    store.note(&[7; 20]);
+    store.commit()?;
+    if store.wants_checkpoint() {
+        store.checkpoint(vec![(b"key".to_vec(), Some(vec![7; 20]))]);
+    }
+    store.commit()
+}
+
+#[test]
+fn endless_notes_on_a_full_disk_are_compacted_away() {
+    let (disk, mut store, last) = full();
+    for _ in 0..5000 {
+        progress(&mut store).unwrap();
+        // Another process takes whatever is free.
+        disk.set_capacity(Some(disk.used_bytes()));
+        assert!(reserve_len(&disk) > small().reserve_bytes / 4);
+    }
+    assert_eq!(store.state().messages, last);
+}
+
+#[test]
+fn a_purge_frees_space_after_other_work_has_taken_all_that_it_may() {
+    for removals in [false, true] {
+        let (disk, mut store, last) = full();
+        // With no checkpoint from the caller, nothing is given back.
+        let _ = (1..).try_for_each(|n| {
+            store.note(&[7; 100]);
+            if removals {
+                store.remove(Sequence(n * 3), false)?;
+            }
+            store.commit().map(drop)
+        });
+        assert!(reserve_len(&disk) >= small().reserve_bytes / 8);
+
+        let mut store = reboot(&disk, small()).unwrap();
+        store.purge(None, ALL).unwrap();
+        store.commit().unwrap();
+        store.checkpoint(vec![(b"key".to_vec(), Some(vec![7; 2000]))]);
+        store.commit().unwrap();
+        assert!(fill(&mut store) > last + last / 2);
+    }
+}
+
+#[test]
+fn a_compaction_that_cannot_fit_takes_nothing_and_runs_once_it_can() {
+    let mut options = small();
+    (options.segment_bytes, options.checkpoint_bytes) = (1 << 20, 1 << 20);
+    let (disk, _folder, mut store) = fresh(options);
+    disk.set_capacity(Some(600 << 10));
+    fill(&mut store);
+    disk.set_capacity(Some(disk.used_bytes()));
+    store.remove(Sequence(1), true).unwrap();
+    let write = store.seal(true).unwrap();
+    let index = store.finish_write(write.run()).unwrap();
+    store.set_committed(index);
+    while let Some(job) = store.upkeep(true) {
+        store.finish_upkeep(job.run()).unwrap();
+    }
+    assert!(reserve_len(&disk) > options.reserve_bytes * 7 / 8);
+    assert!(store.is_erasing() && store.has_idle_work());
+
+    disk.set_capacity(None);
+    store.settle().unwrap();
+    assert!(!store.is_erasing());
+}
+
+#[test]
+fn a_compaction_that_runs_out_of_room_gives_the_reserve_back() {
+    let (disk, mut store, _) = full();
+    store.remove(Sequence(1), true).unwrap();
+    let write = store.seal(true).unwrap();
+    let index = store.finish_write(write.run()).unwrap();
+    store.set_committed(index);
+    let job = loop {
+        match store.upkeep(false).unwrap() {
+            job if format!("{job:?}").contains("compact") => break job,
+            job => store.finish_upkeep(job.run()).unwrap(),
+        }
+    };
+    // Another log gets there first.
+    let before = reserve_len(&disk);
+    disk.set_capacity(Some(disk.used_bytes() - (40 << 10)));
+    assert!(store.finish_upkeep(job.run()).unwrap_err().is_transient());
+    assert!(reserve_len(&disk) >= before - (40 << 10));
+}
+
+#[test]
+fn on_a_small_disk_segments_are_small_enough_to_compact_when_it_is_full() {
+    let disk = FaultyDisk::new(1);
+    disk.set_capacity(Some(2 << 20));
+    let mut store = folder(&disk, gnatwire_store::FolderOptions::default()).create(ID).unwrap();
+    let last = fill(&mut store);
+    let purged = store.purge(Some(&filter("s.1")), ALL).unwrap();
+    store.commit().unwrap();
+    let resumed = fill(&mut store) - last;
+    assert!(resumed > purged / 2, "{purged} purged, {resumed} written");
+}

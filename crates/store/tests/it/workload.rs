@@ -69,7 +69,7 @@ impl Workload {
         Ok(())
     }
 
-    fn append(&mut self) -> Result<(), StoreError> {
+    pub(crate) fn append(&mut self) -> Result<(), StoreError> {
         let rng = &mut self.rng;
         let time = Time((self.model.last_time.0 + rng.u64(..4)).saturating_sub(1));
         let len = if rng.u8(..40) == 0 { 700 } else { rng.usize(..40) };
