@@ -13,7 +13,7 @@ use gnatwire_subject::Filter;
 
 use super::answer::{Answered, advise};
 use super::operation::{Operation, Request};
-use crate::catalog::{CATALOG_LOG, Catalog, Change, Entry};
+use crate::catalog::{Catalog, Change, Entry, adopt_strays};
 use crate::consumer::Closing;
 use crate::outbox::Outbox;
 use crate::packet::Packets;
@@ -42,17 +42,9 @@ impl Admin {
     ) -> Result<Self, StoreError> {
         let mut streams =
             Streams { engine: Arc::clone(engine), folder, catalog, out: Outbox::default() };
+        adopt_strays(&mut *streams.catalog, &streams.folder, engine.now())?;
         streams.sweep();
         let (folder, entries) = (&streams.folder, streams.catalog.entries());
-        for id in folder.logs()? {
-            if id != CATALOG_LOG && entries.with_id(id).is_none() && !entries.doomed().contains(&id)
-            {
-                match folder.set_aside(id) {
-                    Ok(path) => tracing::warn!("Data of no known stream was moved to {path:?}"),
-                    Err(error) => tracing::warn!("Data of no known stream stays in {id}: {error}"),
-                }
-            }
-        }
 
         *engine.folder.lock() = Some(folder.clone());
         let start =
@@ -102,12 +94,13 @@ impl Admin {
     }
 
     /// Blocks until every stream has closed, and lets go of the folder.
-    pub(super) fn stop(self) {
+    pub(super) fn stop(mut self) {
         let engine = &self.streams.engine;
         let hosts = std::mem::take(&mut *engine.hosts.write());
         let closing: Vec<_> = hosts.values().map(|host| host.close(Closing::Shutdown)).collect();
         // A stream that fails to close has logged why.
         closing.into_iter().for_each(|closed| drop(closed.wait(engine)));
+        self.streams.catalog.close();
         *engine.folder.lock() = None;
     }
 }
@@ -219,7 +212,7 @@ impl Streams {
         let store = match entry.config.storage {
             StorageKind::Memory => Store::memory(),
             StorageKind::File => {
-                self.catalog.commit(Change::Doom(entry.id))?;
+                self.catalog.commit(Change::Begin(entry.id))?;
                 self.folder.create(entry.id)?
             }
         };
@@ -263,7 +256,8 @@ impl Streams {
         Ok(())
     }
 
-    /// Deletes the logs that are doomed. What fails is tried again the next time.
+    /// Deletes the logs that are doomed, and clears away those of creations that did not finish. What
+    /// fails is tried again the next time.
     fn sweep(&mut self) {
         for id in self.catalog.entries().doomed().clone() {
             // A failed change may have reached the disk. Only this, committed after it, undoes it.
@@ -273,6 +267,21 @@ impl Streams {
             });
             if let Err(error) = swept {
                 tracing::warn!("The files of a deleted stream remain in {id}: {error}");
+            }
+        }
+        for id in self.catalog.entries().begun().clone() {
+            let swept = self.catalog.commit(Change::Begin(id)).and_then(|()| {
+                if self.folder.is_blank(id)? {
+                    self.folder.delete(id)?;
+                } else {
+                    // The creation did finish, and it is the record of that which was lost.
+                    let path = self.folder.set_aside(id)?;
+                    tracing::warn!("Data of no known stream was moved to {path:?}");
+                }
+                self.catalog.commit(Change::Forget(id))
+            });
+            if let Err(error) = swept {
+                tracing::warn!("The files of an unfinished stream remain in {id}: {error}");
             }
         }
     }

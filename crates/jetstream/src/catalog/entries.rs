@@ -19,38 +19,63 @@ pub(crate) struct Entry {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Change {
+    /// This log is being made for a stream that does not exist yet.
+    Begin(LogId),
     /// A stream exists, as this entry says.
     Put(Box<Entry>),
     /// This log belongs to no stream, and whatever there is of it is to be deleted.
     Doom(LogId),
-    /// It has been.
+    /// A log that was begun or doomed is no longer in the folder.
     Forget(LogId),
+}
+
+impl Change {
+    pub(super) fn id(&self) -> LogId {
+        match self {
+            Self::Put(entry) => entry.id,
+            Self::Begin(id) | Self::Doom(id) | Self::Forget(id) => *id,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Entries {
     by_name: BTreeMap<String, (Entry, Vec<Filter>)>,
     names: BTreeMap<LogId, String>,
+    begun: BTreeSet<LogId>,
     doomed: BTreeSet<LogId>,
 }
 
 impl Entries {
     pub(super) fn apply(&mut self, change: Change) {
+        self.begun.remove(&change.id());
+        self.doomed.remove(&change.id());
         match change {
             Change::Put(entry) => {
-                self.doomed.remove(&entry.id);
                 self.names.insert(entry.id, entry.config.name.clone());
                 let subjects = filters(&entry.config);
                 self.by_name.insert(entry.config.name.clone(), (*entry, subjects));
             }
+            Change::Begin(id) => {
+                self.unlist(id);
+                self.begun.insert(id);
+            }
             Change::Doom(id) => {
-                if let Some(name) = self.names.remove(&id) {
-                    self.by_name.remove(&name);
-                }
+                self.unlist(id);
                 self.doomed.insert(id);
             }
-            Change::Forget(id) => drop(self.doomed.remove(&id)),
+            Change::Forget(_) => {}
         }
+    }
+
+    fn unlist(&mut self, id: LogId) {
+        if let Some(name) = self.names.remove(&id) {
+            self.by_name.remove(&name);
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.by_name.len()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
@@ -73,6 +98,10 @@ impl Entries {
             .values()
             .filter(move |(_, subjects)| overlaps(subjects))
             .map(|(entry, _)| entry)
+    }
+
+    pub(crate) fn begun(&self) -> &BTreeSet<LogId> {
+        &self.begun
     }
 
     pub(crate) fn doomed(&self) -> &BTreeSet<LogId> {

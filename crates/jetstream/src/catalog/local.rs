@@ -1,8 +1,8 @@
 //! The catalog of one server, kept as notes in a log of its own. Memory streams are left out of
 //! that log, so they are gone after a restart.
 //!
-//! A note is a letter (`P`, `D` or `F`, for the change) and a log id of 16 bytes; a `P` goes on with
-//! the time of creation in 8 bytes, and the config as JSON. A checkpoint has each id's last note.
+//! A note is a letter (`B`, `P`, `D` or `F`, for the change) and a log id of 16 bytes; a `P` goes on
+//! with the time of creation in 8 bytes, and the config as JSON. A checkpoint has each id's last note.
 
 use std::collections::BTreeSet;
 
@@ -12,12 +12,16 @@ use gnatwire_store::{BadNote, Folder, LogId, Replay, Store, StoreError, Time};
 use super::{Catalog, Change, Entries, Entry};
 
 pub(crate) const CATALOG_LOG: LogId = LogId(0);
+/// A checkpoint waits for one more change for each this many streams.
+const STREAMS_PER_CHANGE: usize = 64;
 
 pub(crate) struct LocalCatalog {
     folder: Folder,
     /// Absent after a failed write, until it can be opened again.
     store: Option<Store>,
     committed: u64,
+    /// Streams created, updated or deleted since the last checkpoint.
+    changes: usize,
     state: Folded,
 }
 
@@ -36,7 +40,9 @@ impl LocalCatalog {
             false => folder.create(CATALOG_LOG)?,
         };
         let committed = store.open_index().saturating_sub(1);
-        Ok(Self { folder, store: Some(store), committed, state })
+        let mut catalog = Self { folder, store: Some(store), committed, changes: 0, state };
+        catalog.tidy(true);
+        Ok(catalog)
     }
 
     /// Takes the store, opened again without whatever a failed write left in it.
@@ -53,10 +59,14 @@ impl LocalCatalog {
     fn write(&mut self, change: &Change) -> Result<(), StoreError> {
         let mut store = self.take_store()?;
         let note = encode(change);
-        // A deletion may use the reserve: it is how a full disk gets room.
-        if matches!(change, Change::Put(_))
-            && let Err(error) = store.check_room(2 * note.len())
-        {
+        let adds = match change {
+            Change::Put(_) => true,
+            Change::Begin(id) => !self.state.entries.begun().contains(id),
+            Change::Doom(_) | Change::Forget(_) => false,
+        };
+        if !adds {
+            store.note_frees_space();
+        } else if let Err(error) = store.check_room(2 * note.len()) {
             self.store = Some(store);
             return Err(error);
         }
@@ -77,12 +87,16 @@ impl LocalCatalog {
     }
 
     /// The log is whole without upkeep, so its failure is no failure of a change.
-    fn tidy(&mut self) {
+    ///
+    /// A note's two copies share a sector, and a checkpoint's do not. So checkpoints come much sooner
+    /// than replay alone would call for.
+    fn tidy(&mut self, checkpoint: bool) {
         let Some(store) = &mut self.store else { return };
+        if checkpoint {
+            store.checkpoint(self.state.take_changed());
+            self.changes = 0;
+        }
         loop {
-            if store.wants_checkpoint() {
-                store.checkpoint(self.state.take_changed());
-            }
             // Changes are rare, so every moment is an idle one.
             let Some(job) = store.upkeep(true) else { return };
             if let Err(error) = store.finish_upkeep(job.run()) {
@@ -102,7 +116,7 @@ impl Catalog for LocalCatalog {
     fn commit(&mut self, change: Change) -> Result<(), StoreError> {
         let entry = match &change {
             Change::Put(entry) => Some(&**entry),
-            Change::Doom(id) | Change::Forget(id) => self.state.entries.with_id(*id),
+            other => self.state.entries.with_id(other.id()),
         };
         if let Some(id) = entry.filter(|e| e.config.storage == StorageKind::Memory).map(|e| e.id) {
             self.state.entries.apply(change);
@@ -111,24 +125,29 @@ impl Catalog for LocalCatalog {
             return Ok(());
         }
         self.write(&change)?;
+        // The others are followed at once by one of these.
+        let is_final = matches!(change, Change::Put(_) | Change::Forget(_));
         self.state.apply(change);
-        self.tidy();
+        self.changes += usize::from(is_final);
+        self.tidy(is_final && self.changes > self.state.entries.count() / STREAMS_PER_CHANGE);
         Ok(())
+    }
+
+    fn close(&mut self) {
+        self.tidy(true);
     }
 }
 
 impl Folded {
     fn apply(&mut self, change: Change) {
-        self.changed.insert(match &change {
-            Change::Put(entry) => entry.id,
-            Change::Doom(id) | Change::Forget(id) => *id,
-        });
+        self.changed.insert(change.id());
         self.entries.apply(change);
     }
 
     fn take_changed(&mut self) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
         let blob = |id| match self.entries.with_id(id) {
             Some(entry) => Some(encode(&Change::Put(Box::new(entry.clone())))),
+            None if self.entries.begun().contains(&id) => Some(encode(&Change::Begin(id))),
             None => self.entries.doomed().contains(&id).then(|| encode(&Change::Doom(id))),
         };
         let changed = std::mem::take(&mut self.changed);
@@ -149,12 +168,13 @@ impl Replay for Folded {
 }
 
 fn encode(change: &Change) -> Vec<u8> {
-    let (letter, id) = match change {
-        Change::Put(entry) => (b'P', entry.id),
-        Change::Doom(id) => (b'D', *id),
-        Change::Forget(id) => (b'F', *id),
+    let letter = match change {
+        Change::Begin(_) => b'B',
+        Change::Put(_) => b'P',
+        Change::Doom(_) => b'D',
+        Change::Forget(_) => b'F',
     };
-    let mut note = [&[letter][..], &id.0.to_le_bytes()].concat();
+    let mut note = [&[letter][..], &change.id().0.to_le_bytes()].concat();
     if let Change::Put(entry) = change {
         note.extend_from_slice(&entry.created.0.to_le_bytes());
         // A `Vec` takes any bytes, and a config has only text for keys.
@@ -175,6 +195,7 @@ fn decode(note: &[u8]) -> Result<Change, BadNote> {
             let config = serde_json::from_slice(json).map_err(BadNote::new)?;
             Ok(Change::Put(Box::new(Entry { id, created, config })))
         }
+        b'B' => Ok(Change::Begin(id)),
         b'D' => Ok(Change::Doom(id)),
         b'F' => Ok(Change::Forget(id)),
         _ => Err(BadNote::new("a change of an unknown kind")),

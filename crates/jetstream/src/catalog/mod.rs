@@ -3,16 +3,20 @@
 //! [`Entries`] is a fold over committed [`Change`]s, and checks what no single stream can: names,
 //! overlapping subjects and reservations. A [`Catalog`] commits changes, here to a log of its own.
 //!
-//! A log's id is doomed before its directory is made, and again before it is removed. So after a
-//! crash every directory is a stream's, or known to be rubbish, or not ours to delete.
+//! A log's id is recorded as begun before its directory is made, and as doomed before it is removed.
+//! Only a doomed log, or a begun one that is still blank, is ever deleted: the loss of a later record
+//! must not cost a stream its data.
 
+mod adoption;
 mod entries;
 mod local;
 
 use gnatwire_store::StoreError;
 
+pub(crate) use adoption::adopt_strays;
 pub(crate) use entries::{Change, Entries, Entry};
-pub(crate) use local::{CATALOG_LOG, LocalCatalog};
+use local::CATALOG_LOG;
+pub(crate) use local::LocalCatalog;
 
 pub(crate) trait Catalog: Send {
     /// The committed state.
@@ -21,4 +25,7 @@ pub(crate) trait Catalog: Send {
     /// Blocks until `change` is committed and applied. After an error it has not been applied; it
     /// may still be found after a restart, unless a later change was committed.
     fn commit(&mut self, change: Change) -> Result<(), StoreError>;
+
+    /// Blocks until its files are as they should be left for the next start.
+    fn close(&mut self);
 }

@@ -8,7 +8,7 @@
 //! | `C` | The consumers' | The consumers' |
 
 use gnatwire_jetstream_api::StreamConfig;
-use gnatwire_store::{BadNote, Replay, Time};
+use gnatwire_store::{BadNote, Folder, LogId, Replay, State, StoreError, Time};
 
 use super::Stream;
 use super::deadlines::{self, Deadlines};
@@ -63,6 +63,16 @@ impl Replay for Recovered {
 }
 
 impl Stream {
+    /// The config that a log holds, if any, and its state. The log must not be in use.
+    pub(crate) fn read_identity(
+        folder: &Folder,
+        id: LogId,
+    ) -> Result<(Option<StreamConfig>, State), StoreError> {
+        let mut recovered = Recovered::default();
+        let state = folder.open_log(id, None, &mut recovered)?.state();
+        Ok((recovered.config, state))
+    }
+
     /// Gives the store what has changed since the last checkpoint. The open batch must be empty.
     pub(super) fn checkpoint(&mut self) {
         let mut changed = self.consumers.checkpoint();

@@ -2,11 +2,12 @@
 //! replays any failure.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod catalog;
 mod commits;
 mod damage;
-mod lifetimes;
 mod dead_letters;
 mod deliveries;
+mod lifetimes;
 mod overload;
 mod power_cuts;
 mod rig;

@@ -122,3 +122,33 @@ fn the_servers_limits_bound_reservations_and_use() {
     let stats = rig.jetstream.stats();
     assert_eq!((stats.file, stats.reserved_file, stats.streams, stats.messages), (34, 2000, 1, 1));
 }
+
+#[test]
+fn on_a_full_disk_consumers_are_refused_and_endless_naks_leave_room_for_a_purge() {
+    let machine = Machine::new(1);
+    let rig = machine.start();
+    rig.create("S", json!({}));
+    rig.consume("S", "c");
+    machine.disk.set_capacity(Some(machine.disk.used_bytes() + (300 << 10)));
+    let stored = fill(&rig, "S.a");
+    let describe = |name: &str| {
+        let config = json!({"durable_name": name, "ack_policy": "explicit", "description": "d".repeat(3000)});
+        rig.api(&format!("CONSUMER.CREATE.S.{name}"), json!({"stream_name": "S", "config": config}))
+    };
+    assert_eq!([error_code(&describe("new")), error_code(&describe("c"))], [Some(10012); 2]);
+    assert_ok(&rig.consume("S", "c"));
+    let ordered =
+        json!({"stream_name": "S", "config": {"mem_storage": true, "ack_policy": "none"}});
+    assert_ok(&rig.api("CONSUMER.CREATE.S", ordered));
+
+    for _ in 0..1500 {
+        // Another process takes whatever is free.
+        machine.disk.set_capacity(Some(machine.disk.used_bytes()));
+        let delivery = rig.fetch("S", "c", 1).remove(0);
+        rig.send(delivery.reply.as_ref().unwrap(), "", b"-NAK");
+        assert!(rig.settle()[0].payload.is_empty());
+    }
+    assert_eq!(rig.api("STREAM.PURGE.S", json!({}))["purged"], stored);
+    rig.pass(PAUSE);
+    assert!(fill(&rig, "S.a") > stored / 2);
+}
