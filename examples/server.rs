@@ -27,7 +27,7 @@ async fn main() -> Result<()> {
             // A message that is no request needs no answer.
             client.respond(&request, format!("Hello, {name}!")).await.ok();
         }
-        std::future::pending().await
+        std::future::pending::<()>().await;
     };
 
     println!(

@@ -30,7 +30,7 @@ pub(crate) fn run(criterion: &mut Criterion) -> Result<()> {
         group.throughput(Throughput::Elements((MESSAGES * subscribers) as u64));
         group.bench_function(BenchmarkId::new("deliveries", subscribers), |bencher| {
             bencher.iter(|| {
-                assert!(runtime.block_on(publish_and_read(&client, &mut readers)).is_ok())
+                assert!(runtime.block_on(publish_and_read(&client, &mut readers)).is_ok());
             });
         });
     }

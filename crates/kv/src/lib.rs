@@ -34,7 +34,6 @@ mod entry;
 mod error;
 mod key;
 mod manage;
-mod replay;
 mod watch;
 mod write;
 

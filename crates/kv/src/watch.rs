@@ -8,11 +8,10 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use gnatwire_core::Filter;
 use gnatwire_jetstream_api::DeliverPolicy;
-use gnatwire_jetstream_api::client::{Message, Ordered};
+use gnatwire_jetstream_api::client::{Message, Ordered, Replay, Step};
 
 use crate::key::check_pattern;
 use crate::manage::about;
-use crate::replay::{Replay, Step};
 use crate::{Bucket, Entry, Error, Key, Operation, Revision, ToKey};
 
 /// What a [`Watch`] reports.

@@ -7,11 +7,10 @@ use std::{fmt, io};
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use gnatwire_jetstream_api::client::Ordered;
+use gnatwire_jetstream_api::client::{Ordered, Replay, Step};
 use sha2::{Digest as _, Sha256};
 use tokio::io::{AsyncBufRead, AsyncRead, ReadBuf};
 
-use crate::replay::{Replay, Step};
 use crate::{Bucket, Damage, Digest, Error, Id, Info, Link, open_bucket};
 
 const MAX_LINKS: usize = 8;

@@ -43,7 +43,6 @@ mod info;
 mod manage;
 mod put;
 mod record;
-mod replay;
 mod slot;
 mod watch;
 

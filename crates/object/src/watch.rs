@@ -7,10 +7,9 @@ use std::task::{Context, Poll};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use gnatwire_jetstream_api::DeliverPolicy;
-use gnatwire_jetstream_api::client::{Message, Ordered};
+use gnatwire_jetstream_api::client::{Message, Ordered, Replay, Step};
 
 use crate::record::Record;
-use crate::replay::{Replay, Step};
 use crate::{Bucket, Error, Id, Info};
 
 /// What a [`Watch`] reports.

@@ -83,7 +83,7 @@ impl<'a> Batch<'a> {
         let (table, workspace, shown) = (&**table, &mut **workspace, envelope.shown());
         let Workspace { plan, slots, .. } = workspace;
         self.weight += plan.prepare(table, slots, &envelope.route(), &self.origin);
-        let mut staged = plan.stage(table, slots, envelope);
+        let mut staged = plan.stage(table, slots, envelope, self.origin.kind);
         if plan.has_choices() {
             let (chosen, visits) = workspace.choose(table, envelope, &self.origin);
             staged += chosen;
@@ -104,7 +104,12 @@ impl<'a> Batch<'a> {
         let matching = matching.inspect(|_| self.weight += VISIT_WEIGHT);
         let mut matching = matching.map(|&key| &table.subscriptions[key]);
         if let Some(own) = matching.find(|own| own.receiver == sender && !own.is_used_up()) {
-            let delivery = Delivery { envelope, sid: own.sid.as_token(), queues: &[] };
+            let delivery = Delivery {
+                envelope,
+                origin: self.origin.kind,
+                sid: own.sid.as_token(),
+                queues: &[],
+            };
             let stage = &mut workspace.slots.of(sender).stage;
             table.receivers[sender].receiver.stage(&delivery, stage);
         }
@@ -205,6 +210,6 @@ impl Workspace {
         origin: &Origin,
     ) -> (usize, usize) {
         let Self { plan, slots, used_up, rng } = self;
-        Choice::new(table, envelope, slots, used_up).make(plan, origin, rng)
+        Choice::new(table, envelope, origin.kind, slots, used_up).make(plan, origin, rng)
     }
 }

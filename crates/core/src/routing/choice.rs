@@ -10,12 +10,13 @@ use smallvec::SmallVec;
 use super::plan::Plan;
 use super::slots::Slots;
 use super::table::{GroupKey, ReceiverKey, SubscriptionKey, Table};
-use super::{Delivery, Envelope, Origin, Receiver, Stage, queue_group};
+use super::{Delivery, Envelope, Kind, Origin, Receiver, Stage, queue_group};
 
 /// One message, on its way to those receivers.
 pub(super) struct Choice<'a> {
     table: &'a Table,
     envelope: &'a Envelope<'a>,
+    origin: Kind,
     slots: &'a mut Slots,
     used_up: &'a mut Vec<SubscriptionKey>,
     /// What links were picked for, kept until all of it is known.
@@ -27,10 +28,11 @@ impl<'a> Choice<'a> {
     pub(super) fn new(
         table: &'a Table,
         envelope: &'a Envelope<'a>,
+        origin: Kind,
         slots: &'a mut Slots,
         used_up: &'a mut Vec<SubscriptionKey>,
     ) -> Self {
-        Self { table, envelope, slots, used_up, links: Vec::new(), staged: 0 }
+        Self { table, envelope, origin, slots, used_up, links: Vec::new(), staged: 0 }
     }
 
     /// Stages the message, and returns for how many receivers, and how many subscriptions it looked at.
@@ -81,7 +83,8 @@ impl<'a> Choice<'a> {
             self.links.push((subscription.receiver, key, queue));
         } else {
             let sid = subscription.sid.as_token();
-            let delivery = Delivery { envelope: self.envelope, sid, queues: &[] };
+            let delivery =
+                Delivery { envelope: self.envelope, origin: self.origin, sid, queues: &[] };
             stage(&*attached.receiver, &delivery, &mut slot.stage);
             self.staged += 1;
         }
@@ -94,7 +97,8 @@ impl<'a> Choice<'a> {
             let &[(link, key, _), ..] = picks else { continue };
             let queues: SmallVec<[&str; 4]> = picks.iter().filter_map(|pick| pick.2).collect();
             let sid = self.table.subscriptions[key].sid.as_token();
-            let delivery = Delivery { envelope: self.envelope, sid, queues: &queues };
+            let delivery =
+                Delivery { envelope: self.envelope, origin: self.origin, sid, queues: &queues };
             stage(&*self.table.receivers[link].receiver, &delivery, &mut self.slots.of(link).stage);
             self.staged += 1;
         }

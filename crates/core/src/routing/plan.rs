@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::batch::VISIT_WEIGHT;
 use super::slots::Slots;
 use super::table::{GroupKey, ReceiverKey, Subscribers, SubscriptionKey, Table};
-use super::{Delivery, Envelope, Origin, Stage};
+use super::{Delivery, Envelope, Kind, Origin, Stage};
 
 /// The most sids for which one plan encodes a shared copy. Further ones are encoded per receiver.
 const MOST_CROWDS: usize = 8;
@@ -171,10 +171,11 @@ impl Plan {
         table: &Table,
         slots: &mut Slots,
         envelope: &Envelope<'_>,
+        origin: Kind,
     ) -> usize {
         let stage = |target: &Target, stage: &mut Stage| {
             let sid = table.subscriptions[target.subscription].sid.as_token();
-            let delivery = Delivery { envelope, sid, queues: &[] };
+            let delivery = Delivery { envelope, origin, sid, queues: &[] };
             table.receivers[target.receiver].receiver.stage(&delivery, stage);
         };
         let slots = slots.open();

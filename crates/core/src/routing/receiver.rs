@@ -32,6 +32,8 @@ impl Kind {
 pub struct Delivery<'a> {
     /// The message.
     pub envelope: &'a Envelope<'a>,
+    /// What kind of publisher it came from. A client cannot forge this.
+    pub origin: Kind,
     /// The subscription that matched; for a link, one of them.
     pub sid: Token<'a>,
     /// For a link, the queue groups that it was picked to serve.

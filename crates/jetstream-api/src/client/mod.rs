@@ -41,6 +41,7 @@ mod messages;
 mod ordered;
 mod publish;
 mod puller;
+mod replay;
 mod stored;
 mod stream;
 mod window;
@@ -53,6 +54,7 @@ pub use message::{Message, MessageInfo};
 pub use messages::{Fetch, Messages, Prefetch};
 pub use ordered::{Ordered, OrderedMessages};
 pub use publish::{PubAckFuture, Publish, Rollup};
+pub use replay::{Replay, Step};
 pub use stored::StoredMessage;
 pub use stream::Stream;
 

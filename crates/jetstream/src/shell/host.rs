@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver as Answer, SyncSender};
 
-use gnatwire_core::routing::{Delivery, Handover, Receiver, Stage, Stall};
+use gnatwire_core::routing::{Delivery, Handover, Kind, Receiver, Stage, Stall};
 use gnatwire_jetstream_api::ApiError;
 use gnatwire_store::{Job, LogId, Store, Written};
 use parking_lot::{Mutex, MutexGuard};
@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::driver::Driver;
 use super::inbox::{Contents, Inbox, Signals};
 use super::refusal::{self, Refusal};
-use super::{Engine, send_unattached, sender};
+use super::{Engine, send_unattached};
 use crate::catalog::Entry;
 use crate::consumer::{Closing, LETTER_PREFIX};
 use crate::packet::Packet;
@@ -221,9 +221,10 @@ impl Receiver for Door {
         let subject = if is_publish { message.subject } else { delivery.envelope.route() };
         let reply = message.reply.map_or(&[][..], |reply| reply.as_bytes());
         // Only a stream can send a dead letter, or say that one is stored.
-        if is_publish && reply.starts_with(LETTER_PREFIX.as_bytes()) && sender::is_sending() {
+        let is_ours = delivery.origin == Kind::Internal;
+        if is_publish && reply.starts_with(LETTER_PREFIX.as_bytes()) && is_ours {
             tag = Input::Letter as u8;
-        } else if tag == Input::LetterAnswer as u8 && !sender::is_sending() {
+        } else if tag == Input::LetterAnswer as u8 && !is_ours {
             return;
         }
         let packet = Packet {

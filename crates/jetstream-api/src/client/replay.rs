@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use gnatwire_jetstream_api::client::{Error, Message, Ordered, OrderedMessages, Stream};
+use super::{Error, Message, Ordered, OrderedMessages, Stream};
 
 /// How long the backlog may be silent before we ask whether the rest of it has gone.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -14,12 +14,18 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const MAX_ROUNDS: u32 = 16;
 const SHORT_ROUND: u64 = 256;
 
-pub(crate) enum Step {
+/// What a [`Replay`] yields.
+#[derive(Debug)]
+pub enum Step {
+    /// A message of the backlog, or a later one.
     Message(Message),
+    /// The backlog has ended. This comes once.
     CaughtUp,
 }
 
-pub(crate) struct Replay {
+/// An ordered read that marks the end of what the stream held. Watches on buckets are built on it.
+#[derive(Debug)]
+pub struct Replay {
     stream: Stream,
     filters: Vec<String>,
     messages: OrderedMessages,
@@ -31,7 +37,7 @@ pub(crate) struct Replay {
 
 impl Replay {
     /// Reads the messages that match `filters` as `ordered` says. None is at or below `position`.
-    pub(crate) async fn start(
+    pub async fn start(
         stream: &Stream,
         filters: Vec<String>,
         ordered: Ordered,
@@ -43,7 +49,8 @@ impl Replay {
         Ok(Self { stream: stream.clone(), filters, messages, position, backlog })
     }
 
-    pub(crate) async fn next(&mut self) -> Result<Option<Step>, Error> {
+    /// The next step, or `None` once the messages have ended.
+    pub async fn next(&mut self) -> Result<Option<Step>, Error> {
         let message = loop {
             match &self.backlog {
                 None => break self.messages.next().await,
@@ -84,6 +91,7 @@ impl Replay {
     }
 }
 
+#[derive(Debug)]
 struct Backlog {
     /// The stream's last sequence at the start.
     horizon: u64,
