@@ -17,6 +17,10 @@ pub struct Options {
     /// The most bytes in all file streams. `None` is three quarters of what the disk has room for at
     /// the start, and 0 allows no file stream.
     pub max_file: Option<u64>,
+    /// The most bytes of message ids in all duplicate windows, each counting 18 more than its length.
+    /// Past it, publishes with a new id are refused until old ones expire. The memory that they take
+    /// peaks at about four times this. 256 MiB.
+    pub max_duplicate_bytes: u64,
     /// What an acknowledgement promises.
     pub durability: Durability,
     /// Whether an API request with an unknown field is refused. It is by default.
@@ -44,6 +48,7 @@ impl Options {
             storage,
             max_memory: None,
             max_file: None,
+            max_duplicate_bytes: 256 << 20,
             durability: Durability::default(),
             strict: true,
             limits: Limits::default(),

@@ -22,8 +22,14 @@ pub(crate) trait Environment {
     /// Whether any subscription matches `subject`.
     fn has_interest(&self, subject: &[u8]) -> bool;
 
-    /// Whether a member of `queue` matches `subject`; for `None`, a subscription in no group.
+    /// Whether a member of `queue` has subscribed to this very subject; for `None`, anyone in no group.
     fn has_exact_interest(&self, subject: &[u8], queue: Option<&str>) -> bool;
+
+    /// Whether one of those has so much waiting that more would endanger it.
+    fn is_behind(&self, subject: &[u8]) -> bool;
+
+    /// Whether the duplicate windows of all streams together can take another id.
+    fn has_room_for_ids(&self) -> bool;
 
     fn random(&mut self) -> u64;
 }

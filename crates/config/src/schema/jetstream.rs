@@ -28,6 +28,7 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::served(&["max_memory_store", "max_mem_store", "max_mem", "max_memory"],
         |d, f| set(&mut d.options.max_memory, capacity(f)?)),
     Key::served(&["max_file_store", "max_file"], |d, f| set(&mut d.options.max_file, capacity(f)?)),
+    Key::served(&["max_duplicate_bytes"], |d, f| set(&mut d.options.max_duplicate_bytes, f.number()?)),
     Key::served(&["sync_interval", "sync"], |d, f| set(&mut d.options.durability, durability(f)?)),
     Key::served(&["strict"], |d, f| set(&mut d.options.strict, f.switch()?)),
     Key::served(&["limits"], |d, f| f.block(LIMITS, &mut d.options.limits)),

@@ -9,11 +9,13 @@ fn the_block_sets_each_option() {
     let config = read(
         "JetStream {
             store_dir: /data, max_mem: 0, max_file: 10GB, sync_interval: 2m, strict: false
+            max_duplicate_bytes: 1MB
             limits { max_ack_pending: 50, max_request_batch: -1, duplicate_window: 30s }
         }",
     );
     let mut wanted = Options::directory("/data");
     (wanted.max_memory, wanted.max_file, wanted.strict) = (Some(0), Some(10 << 30), false);
+    wanted.max_duplicate_bytes = 1 << 20;
     wanted.durability = Durability::Interval(Duration::from_secs(120));
     wanted.limits.max_ack_pending = Some(50);
     wanted.limits.duplicate_window = Some(Duration::from_secs(30));
@@ -35,7 +37,10 @@ fn flags_join_the_block_and_override_it() {
     let file = "jetstream { enabled: false, store_dir: /file, max_mem: 1K }";
     let flags = loader(&[]).flag("-js", "jetstream", "true").flag("-sd", "store_dir", "/flag");
     let options = flags.parse(file).unwrap().jetstream.unwrap();
-    assert_eq!((options.storage, options.max_memory), (Storage::Directory("/flag".into()), Some(1000)));
+    assert_eq!(
+        (options.storage, options.max_memory),
+        (Storage::Directory("/flag".into()), Some(1000))
+    );
     let off = loader(&[]).flag("-js", "jetstream", "false").parse("jetstream {}");
     assert_eq!(off.unwrap().jetstream, None);
 }

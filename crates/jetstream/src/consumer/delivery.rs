@@ -45,6 +45,13 @@ impl Consumer {
             Outlet::Push(push) if push.is_bound() => _ = self.check_receivers(turn),
             Outlet::Push(_) => {}
         }
+        // A stream can send far faster than anyone reads, and would get its subscriber dropped.
+        if matches!(&self.outlet, Outlet::Push(push) if push.is_bound())
+            && !self.pace.is_held(turn.now)
+            && turn.env.is_behind(super::push::target(&self.settings))
+        {
+            self.pace.hold(turn.now + super::limits::BACKLOG_WAIT);
+        }
         while self.has_receiver() && !self.pace.is_held(turn.now) {
             if turn.out.is_full() {
                 return Ok(Stop::Full);

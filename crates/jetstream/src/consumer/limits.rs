@@ -28,6 +28,9 @@ pub(super) const MIN_HEARTBEAT: Duration = Duration::from_millis(1);
 /// A consumer lives at least this long without a client, so that one can reach it.
 pub(super) const MIN_INACTIVITY: Duration = Duration::from_millis(100);
 
+/// A push consumer whose subscriber is behind looks again after this long.
+pub(super) const BACKLOG_WAIT: Duration = Duration::from_millis(10);
+
 /// Messages that an ordered-by-key consumer holds back because their keys are busy. At the limit it
 /// looks no further ahead.
 pub(super) const MAX_PARKED: usize = 65_536;

@@ -133,6 +133,9 @@ fn check_sizes(config: &StreamConfig) -> Result<(), ApiError> {
 
 fn check_supported(config: &StreamConfig) -> Result<(), ApiError> {
     refuse(config.num_replicas > 1, ErrorCode::StreamReplicasNotSupported)?;
+    if let Some(key) = config.metadata.keys().find(|key| key.starts_with("gnatwire.")) {
+        return Err(INVALID.with(format_args!("metadata {key:?} is not a setting of a stream")));
+    }
     refuse_unsupported(
         INVALID,
         &[

@@ -242,6 +242,8 @@ impl Driver {
         let (is_paused, storage) = (self.is_paused(), self.entry.config.storage);
         let Some(replica) = &mut self.replica else { return Ok(None) };
         let room = host.engine.usage.room(storage, self.share);
+        self.env.has_room_for_ids =
+            host.engine.usage.id_bytes() < host.engine.options.max_duplicate_bytes;
         let cx = &mut Context { now, room, options: &host.engine.options, env: &mut self.env };
         replica.begin_step(!self.taken.is_empty(), cx)?;
         if replica.is_leading() {
@@ -298,7 +300,8 @@ impl Driver {
             listener.apply(changes, elected);
         }
         let (state, consumers) = (replica.stream.state(), replica.stream.consumer_count() as u64);
-        let share = Share { bytes: state.bytes, messages: state.messages, consumers };
+        let id_bytes = replica.stream.id_bytes();
+        let share = Share { bytes: state.bytes, messages: state.messages, consumers, id_bytes };
         usage.report(self.entry.config.storage, std::mem::replace(&mut self.share, share), share);
         usage.count_requests(std::mem::take(&mut replica.stream.answered));
 

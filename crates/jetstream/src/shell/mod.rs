@@ -5,6 +5,7 @@
 //! sends the answers straight to the sockets. No lock on that path is shared between streams, but
 //! for the pool's own when a stream wakes.
 
+mod clock;
 mod driver;
 mod host;
 mod inbox;
@@ -20,7 +21,7 @@ mod watches;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use gnatwire_core::routing::Account;
 use gnatwire_jetstream_api::StreamConfig;
@@ -51,6 +52,7 @@ pub(crate) struct Platform {
 
 impl Platform {
     pub(crate) fn real() -> Self {
+        let clock = clock::SteadyClock::new();
         Self {
             clock: Box::new(move || clock.now()),
             seed: RandomState::new().hash_one(Instant::now()),
@@ -103,7 +105,8 @@ impl Engine {
 
     /// The account and a source of randomness, for one state machine.
     pub(crate) fn surroundings(&self) -> Surroundings {
-        Surroundings { account: Arc::clone(&self.account), rng: self.rng.lock().fork() }
+        let (account, rng) = (Arc::clone(&self.account), self.rng.lock().fork());
+        Surroundings { account, has_room_for_ids: true, rng }
     }
 
     pub(crate) fn stats(&self) -> Stats {

@@ -1,6 +1,5 @@
 //! The way from a state machine to the account: publishing its outputs, and asking after interest.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use gnatwire_core::routing::{Account, Attachment, Envelope, Kind, Origin, Stall};
@@ -13,6 +12,8 @@ use crate::turn::Environment;
 
 pub(crate) struct Surroundings {
     pub(super) account: Arc<Account>,
+    /// As it was when the step began.
+    pub(super) has_room_for_ids: bool,
     pub(super) rng: fastrand::Rng,
 }
 
@@ -25,27 +26,16 @@ impl Environment for Surroundings {
         self.account.has_exact_interest(subject, queue)
     }
 
+    fn is_behind(&self, subject: &[u8]) -> bool {
+        self.account.is_behind(subject)
+    }
+
+    fn has_room_for_ids(&self) -> bool {
+        self.has_room_for_ids
+    }
+
     fn random(&mut self) -> u64 {
         self.rng.u64(..)
-    }
-}
-
-thread_local! {
-    static IS_SENDING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether JetStream itself, and no client, sent the message that is being routed. Routing runs on
-/// the sender's thread, and a delivery does not name its origin.
-pub(super) fn is_sending() -> bool {
-    IS_SENDING.get()
-}
-
-/// While this lives, the thread [`is_sending`]. It holds whether it was before.
-struct Sending(bool);
-
-impl Drop for Sending {
-    fn drop(&mut self) {
-        IS_SENDING.set(self.0);
     }
 }
 
@@ -72,7 +62,6 @@ pub(crate) fn send_unattached(account: &Account, packets: &Packets) {
 }
 
 fn publish(account: &Account, packets: &Packets, origin: impl Fn(bool) -> Origin) -> Option<Stall> {
-    let _sending = Sending(IS_SENDING.replace(true));
     let mut stall = None;
     let mut packets = packets.iter().peekable();
     while let Some(echo) = packets.peek().map(echoes) {

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::{Clock, Host};
 
-/// Deadlines are in wall-clock time, which can jump, so no sleep is longer than this.
+/// Deadlines are in wall-clock time, which can jump ahead, so no sleep is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
 #[derive(Default)]

@@ -20,6 +20,7 @@ pub(crate) struct Usage {
     file: Budget,
     messages: AtomicU64,
     consumers: AtomicU64,
+    id_bytes: AtomicU64,
     api_total: AtomicU64,
     api_errors: AtomicU64,
 }
@@ -37,6 +38,7 @@ pub(super) struct Share {
     pub bytes: u64,
     pub messages: u64,
     pub consumers: u64,
+    pub id_bytes: u64,
 }
 
 impl Usage {
@@ -68,11 +70,17 @@ impl Usage {
         self.limit(storage).saturating_add(1).saturating_sub(others)
     }
 
+    /// What all duplicate windows hold.
+    pub(super) fn id_bytes(&self) -> u64 {
+        self.id_bytes.load(Relaxed)
+    }
+
     pub(super) fn report(&self, storage: StorageKind, old: Share, new: Share) {
         for (total, old, new) in [
             (&self.budget(storage).used, old.bytes, new.bytes),
             (&self.messages, old.messages, new.messages),
             (&self.consumers, old.consumers, new.consumers),
+            (&self.id_bytes, old.id_bytes, new.id_bytes),
         ] {
             if old != new {
                 total.fetch_add(new.wrapping_sub(old), Relaxed);

@@ -12,8 +12,6 @@ use hashbrown::HashTable;
 pub(super) const TAG: u8 = b'D';
 
 const RUN_BYTES: usize = 64 << 10;
-/// 128 MiB, or about three million ids of 22 bytes. Past this the oldest are forgotten early.
-const MAX_RUNS: usize = if cfg!(test) { 16 } else { 2048 };
 
 /// An id, as it stands in a note and in a run: time, sequence, the id's length, and the id.
 #[derive(Debug, Clone, Copy)]
@@ -91,7 +89,8 @@ pub(super) struct Dedupe {
     /// The numbers of the runs in the last checkpoint.
     saved: std::ops::Range<u64>,
     has_grown: bool,
-    has_overflowed: bool,
+    /// The size of all runs.
+    bytes: u64,
 }
 
 impl Dedupe {
@@ -124,14 +123,6 @@ impl Dedupe {
 
     fn add(&mut self, entry: Entry<'_>) {
         if self.runs.runs.back().is_none_or(|run| run.entries.len() >= RUN_BYTES) {
-            if self.runs.runs.len() >= MAX_RUNS {
-                if !std::mem::replace(&mut self.has_overflowed, true) {
-                    tracing::warn!(
-                        "A duplicate window is full: its oldest ids are forgotten early"
-                    );
-                }
-                self.free_oldest();
-            }
             self.runs.runs.back_mut().into_iter().for_each(|full| full.entries.shrink_to_fit());
             self.runs.runs.push_back(Run::default());
         }
@@ -146,7 +137,9 @@ impl Dedupe {
         let number = self.runs.end().saturating_sub(1);
         let Some(run) = self.runs.runs.back_mut() else { return };
         let place = number << 16 | run.entries.len() as u64;
+        let before = run.entries.len();
         entry.encode(&mut run.entries);
+        self.bytes += (run.entries.len() - before) as u64;
         run.newest = run.newest.max(entry.time);
 
         let Self { runs, table, hasher, .. } = self;
@@ -154,6 +147,11 @@ impl Dedupe {
         table
             .entry(hasher.hash_one(entry.id), is_same, |&p| hasher.hash_one(runs.id(p)))
             .insert(place);
+    }
+
+    /// What its ids count for against the server's limit.
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
     }
 
     pub(super) fn horizon(&self) -> Time {
@@ -177,6 +175,7 @@ impl Dedupe {
         let Some(run) = self.runs.runs.pop_front() else { return };
         let number = self.runs.first_number;
         self.runs.first_number += 1;
+        self.bytes -= run.entries.len() as u64;
         let mut rest = &run.entries[..];
         while let Some(entry) = Entry::take(&mut rest) {
             // Whichever entry of this run is found, it has to go.
@@ -270,17 +269,5 @@ mod tests {
                 notes.iter().for_each(|note| dedupe.replay(&note[1..]).unwrap());
             }
         }
-    }
-
-    #[test]
-    fn a_full_window_forgets_its_oldest_ids() {
-        let mut dedupe = Dedupe::default();
-        let id = |n: u64| format!("{n:01000}").into_bytes();
-        for n in 1..=5000 {
-            dedupe.insert(&id(n), Sequence(n), Time(n), &mut Vec::new());
-        }
-        assert_eq!(dedupe.runs.runs.len(), MAX_RUNS);
-        assert!(dedupe.table.len() < 1100);
-        assert_eq!((dedupe.find(&id(1)), dedupe.find(&id(4500))), (None, Some(Sequence(4500))));
     }
 }

@@ -260,6 +260,10 @@ impl Stream {
         Ok(())
     }
 
+    pub(crate) fn id_bytes(&self) -> u64 {
+        self.dedupe.bytes()
+    }
+
     fn send_status(&mut self, to: &[u8], status: Status, fields: &[(&str, u64)]) {
         self.scratch.text.clear();
         status.write(fields, &mut self.scratch.text);

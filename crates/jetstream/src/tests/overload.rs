@@ -74,3 +74,21 @@ fn streams_that_republish_to_each_other_come_to_rest() {
     assert_ok(&rig.publish("A.x", "round and round"));
     assert!((2..1000).contains(&rig.state("B")["last_seq"].as_u64().unwrap()));
 }
+
+#[test]
+fn full_duplicate_windows_refuse_new_ids_and_forget_none() {
+    let mut machine = Machine::new(1);
+    machine.options.max_duplicate_bytes = 3 * 19;
+    let rig = machine.start();
+    rig.create("S", json!({}));
+    rig.create("T", json!({}));
+    let publish = |subject, id| rig.request(subject, &format!("Nats-Msg-Id: {id}"), "");
+    for (subject, id) in [("S.a", 1), ("S.a", 2), ("T.a", 3)] {
+        assert_ok(&publish(subject, id));
+    }
+    assert_eq!(error_code(&publish("T.a", 4)), Some(10077));
+    assert_eq!(publish("S.a", 1)["duplicate"], true);
+    assert_ok(&rig.publish("T.a", "no id"));
+    rig.pass(Duration::from_secs(121));
+    assert_ok(&publish("T.a", 4));
+}

@@ -34,6 +34,19 @@ fn the_answer_to_a_create_counts_what_is_pushed_after_it() {
 }
 
 #[test]
+fn pushing_waits_for_as_long_as_the_subscriber_is_behind() {
+    let mut rig = Rig::new();
+    pushing(&mut rig, json!({"ack_policy": "none"}));
+    rig.world.is_behind = true;
+    rig.publish("aa");
+    rig.wait(10 * SECOND);
+    assert!(rig.heard().is_empty());
+    rig.world.is_behind = false;
+    rig.wait(10 * MS);
+    assert_eq!(rig.heard(), ["1", "2"]);
+}
+
+#[test]
 fn a_deliver_group_waits_for_one_of_its_members() {
     let mut rig = Rig::new();
     rig.publish("a");

@@ -29,6 +29,7 @@ const LOG: LogId = LogId(1);
 pub(super) struct World {
     pub deaf: BTreeSet<String>,
     pub subscribed: BTreeSet<(String, Option<String>)>,
+    pub is_behind: bool,
     draws: u64,
 }
 
@@ -40,6 +41,14 @@ impl Environment for World {
     fn has_exact_interest(&self, subject: &[u8], queue: Option<&str>) -> bool {
         let subject = String::from_utf8_lossy(subject).into_owned();
         self.subscribed.contains(&(subject, queue.map(str::to_owned)))
+    }
+
+    fn is_behind(&self, _subject: &[u8]) -> bool {
+        self.is_behind
+    }
+
+    fn has_room_for_ids(&self) -> bool {
+        true
     }
 
     fn random(&mut self) -> u64 {
