@@ -30,6 +30,11 @@ impl Id {
         Self((0..22).map(digit).collect())
     }
 
+    /// An id for a record that has none, which is the same each time that `record` is read.
+    pub(crate) fn derive(record: &str) -> Self {
+        Self(BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(record)[..16]))
+    }
+
     /// Its text.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::stream_name;
-use crate::{Digest, Error, Info, Link, Metadata};
+use crate::{Digest, Error, Id, Info, Link, Metadata};
 
 /// In base64 and with a bucket's name, it fits in a protocol line.
 const MAX_NAME_BYTES: usize = 2048;
@@ -109,6 +109,11 @@ impl Record {
         let options = wire.options.unwrap_or_default();
         let link = options.link.filter(|link| !link.bucket.is_empty());
         let link = link.map(|link| Link { bucket: link.bucket, name: present(link.name) });
+        let id = match present(wire.nuid) {
+            // The Node client gives a link none.
+            None if link.is_some() => Id::derive(&format!("{token} {modified}")),
+            text => text.unwrap_or_default().parse().map_err(|_| "its id is not valid")?,
+        };
         let info = Info {
             metadata: Metadata {
                 name: wire.name,
@@ -117,7 +122,7 @@ impl Record {
                 pairs: wire.metadata.unwrap_or_default(),
             },
             bucket: bucket.to_owned(),
-            id: wire.nuid.unwrap_or_default().parse().map_err(|_| "its id is not valid")?,
+            id,
             size: wire.size.unwrap_or(0),
             chunks: wire.chunks.unwrap_or(0),
             chunk_size: options.max_chunk_size.filter(|&size| size > 0),

@@ -84,6 +84,25 @@ async fn a_bad_record_harms_no_other_object_and_can_be_replaced() {
 }
 
 #[tokio::test]
+async fn a_link_without_an_id_as_the_node_client_writes_it_works() {
+    let (server, bucket) = Server::start().await;
+    bucket.put("target", &b"text"[..]).await.unwrap();
+    let link =
+        json!({"name": "o", "bucket": "b", "options": {"link": {"bucket": "b", "name": "target"}}});
+    forge(&server, &link, "deleted", json!(true)).await;
+    assert_eq!(bucket.info("o").await.unwrap(), None);
+
+    forge(&server, &link, "deleted", json!(false)).await;
+    assert_eq!(read(&bucket, "o").await.unwrap(), b"text");
+    let info = bucket.info("o").await.unwrap().unwrap();
+    assert_eq!(bucket.info_by_id(&info.id).await.unwrap().as_ref(), Some(&info));
+    bucket.rename("o", "p").await.unwrap();
+    assert_eq!(bucket.info("p").await.unwrap().unwrap().id, info.id);
+    bucket.delete("p").await.unwrap();
+    assert_eq!(read(&bucket, "target").await.unwrap(), b"text");
+}
+
+#[tokio::test]
 async fn the_bucket_that_a_record_claims_is_ignored() {
     let (server, bucket) = Server::start().await;
     bucket.put("o", &b"text"[..]).await.unwrap();
