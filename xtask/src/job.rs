@@ -36,9 +36,18 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
+        Self::spawn(command.stdin(Stdio::null()))
+    }
+
+    /// Starts a program whose standard input stays open until [`finish`](Self::finish).
+    pub(crate) fn start_held(command: &mut Command) -> Result<Self> {
+        Self::spawn(command.stdin(Stdio::piped()))
+    }
+
+    fn spawn(command: &mut Command) -> Result<Self> {
         let output = NamedTempFile::new()?;
         let file = output.as_file();
-        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?);
+        command.stdout(file.try_clone()?).stderr(file.try_clone()?);
         let child = command.spawn().with_context(|| cannot_run(command))?;
         let deadline = Instant::now() + TIME_LIMIT;
         Ok(Self { child, description: describe(command), output, deadline })
@@ -58,8 +67,22 @@ impl Job {
         Ok(Some(printed()?))
     }
 
+    /// Waits for the first line that it prints. Ending before that is an error.
+    pub(crate) fn first_line(&mut self) -> Result<String> {
+        loop {
+            let ended = self.poll()?.is_some();
+            let printed = fs::read(&self.output)?;
+            if let Some((line, _)) = String::from_utf8_lossy(&printed).split_once('\n') {
+                return Ok(line.into());
+            }
+            ensure!(!ended, "`{}` ended without printing a line", self.description);
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+
     /// Waits for it to succeed, and returns all that it printed.
     pub(crate) fn finish(mut self) -> Result<String> {
+        drop(self.child.stdin.take());
         loop {
             if let Some(output) = self.poll()? {
                 return Ok(output);

@@ -1,6 +1,8 @@
 //! `cargo xtask interop`: transcripts, histories and client scenarios, each on servers of its own.
 
 mod clients;
+mod crashes;
+mod crossing;
 mod histories;
 mod nats_cli;
 mod nats_cli_buckets;
@@ -25,7 +27,8 @@ const LOG_LINES_SHOWN: usize = 10;
 #[derive(Debug, Args)]
 pub(crate) struct Options {
     /// What to run: SUITE, or SUITE/TEXT for its cases whose name contains TEXT. The suites are
-    /// transcripts, jetstream, histories, restarts, go, python, node and cli [default: all]
+    /// transcripts, jetstream, histories, restarts, crashes, go, python, node, crossing and cli
+    /// [default: all]
     #[arg(value_parser = Selection::parse)]
     names: Vec<Selection>,
     /// Use only this server. nats-server shows that the scenarios themselves are right
@@ -49,9 +52,11 @@ enum Suite {
     Jetstream,
     Histories,
     Restarts,
+    Crashes,
     Go,
     Python,
     Node,
+    Crossing,
     Cli,
 }
 
@@ -99,8 +104,8 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
 
 impl Options {
     fn uses(&self, server: Server, suite: Suite) -> bool {
-        // nats-server's answers do depend on restarts.
-        if (server, suite) == (Server::NatsServer, Suite::Restarts) {
+        // nats-server's answers do depend on restarts, and it cannot be embedded.
+        if server == Server::NatsServer && matches!(suite, Suite::Restarts | Suite::Crossing) {
             return false;
         }
         let is_transcripts = matches!(suite, Suite::Transcripts | Suite::Jetstream);
@@ -128,9 +133,11 @@ impl Suite {
             Self::Jetstream => Ok(transcript::jetstream()?.into_iter().map(Case::replay).collect()),
             Self::Histories => histories::against_nats_server(workspace, options.seeds.clone()),
             Self::Restarts => Ok(histories::across_restarts(options.seeds.clone())),
-            Self::Go => clients::go(workspace),
-            Self::Python => clients::python(workspace),
-            Self::Node => clients::node(workspace),
+            Self::Crashes => Ok(crashes::cases()),
+            Self::Go => clients::cases(&clients::go(workspace)?),
+            Self::Python => clients::cases(&clients::python(workspace)?),
+            Self::Node => clients::cases(&clients::node(workspace)?),
+            Self::Crossing => crossing::cases(workspace),
             Self::Cli => nats_cli::cases(workspace),
         }
     }

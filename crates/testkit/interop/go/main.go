@@ -1,6 +1,6 @@
 // Command scenarios checks a server with nats.go. `cargo xtask interop go` runs it.
 //
-// Each other file adds its scenarios to the table from an init function.
+// A file of scenarios adds them to the table from an init function.
 package main
 
 import (
@@ -28,7 +28,9 @@ func main() {
 		}
 	case len(args) == 3 && args[0] == "run" && scenarios[args[1]].run != nil:
 		scenarios[args[1]].run(args[2])
+	case len(args) == 2 && args[0] == "cross":
+		cross(args[1])
 	default:
-		log.Fatal("usage: scenarios list | scenarios run NAME URL")
+		log.Fatal("usage: scenarios list | scenarios run NAME URL | scenarios cross URL")
 	}
 }

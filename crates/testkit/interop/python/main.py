@@ -6,6 +6,7 @@ import pkgutil
 import sys
 
 import scenarios
+from crossing import cross
 from harness import SCENARIOS
 
 
@@ -19,8 +20,10 @@ def main() -> None:
                 print(f"{name}\t{scenario.config}")
         case ["run", name, url] if name in SCENARIOS:
             asyncio.run(SCENARIOS[name].run(url))
+        case ["cross", url]:
+            asyncio.run(cross(url))
         case _:
-            sys.exit("usage: main.py list | main.py run NAME URL")
+            sys.exit("usage: main.py list | main.py run NAME URL | main.py cross URL")
 
 
 if __name__ == "__main__":

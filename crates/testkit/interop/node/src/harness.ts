@@ -52,6 +52,14 @@ export function collect(
   return messages;
 }
 
+export async function all<T>(items: AsyncIterable<T>): Promise<T[]> {
+  const list: T[] = [];
+  for await (const item of items) {
+    list.push(item);
+  }
+  return list;
+}
+
 export function texts(messages: nats.Msg[]): string[] {
   return messages.map((msg) => msg.string());
 }

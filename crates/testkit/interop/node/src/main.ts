@@ -2,6 +2,7 @@
 
 import { readdirSync } from "node:fs";
 
+import { cross } from "./crossing.js";
 import { scenarios } from "./harness.js";
 
 const folder = new URL("scenarios/", import.meta.url);
@@ -19,7 +20,10 @@ if (command === "list") {
   await chosen.run(url);
   // The scenario's open connections would keep the process alive.
   process.exit(0);
+} else if (command === "cross" && process.argv[3]) {
+  await cross(process.argv[3]);
+  process.exit(0);
 } else {
-  console.error("usage: main.js list | main.js run NAME URL");
+  console.error("usage: main.js list | main.js run NAME URL | main.js cross URL");
   process.exit(2);
 }

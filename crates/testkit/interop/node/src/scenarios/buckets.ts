@@ -6,17 +6,9 @@ import { randomBytes } from "node:crypto";
 import { Kvm } from "@nats-io/kv";
 import { Objm } from "@nats-io/obj";
 
-import { connect, scenario } from "../harness.js";
+import { all, connect, scenario } from "../harness.js";
 
 const config = "jetstream { store_dir: store }";
-
-async function all<T>(items: AsyncIterable<T>): Promise<T[]> {
-  const list: T[] = [];
-  for await (const item of items) {
-    list.push(item);
-  }
-  return list;
-}
 
 scenario(
   "kv-revisions",
