@@ -3,7 +3,7 @@
 //! shows what it saves.
 
 use crate::decode::Limits;
-use crate::field::Token;
+use crate::field::{Token, low_bytes};
 use crate::grammar::size;
 use crate::message::MessageRef;
 
@@ -28,16 +28,13 @@ pub(crate) fn decode(input: &[u8], limits: Limits) -> Option<(MessageRef<'_>, us
 /// Splits before the first space or control byte, testing eight bytes at a time.
 #[inline(always)]
 fn token(input: &[u8]) -> Option<(Token<'_>, &[u8])> {
-    const EACH_BYTE: u64 = u64::MAX / 255;
     let mut len = 0;
     loop {
         let rest = input.get(len..)?;
-        let Some(word) = rest.first_chunk().copied().map(u64::from_le_bytes) else {
+        let Some(low_bytes) = rest.first_chunk().map(low_bytes) else {
             len += rest.iter().position(|&byte| byte <= b' ')?;
             break;
         };
-        // The subtraction borrows first at the lowest byte below 0x21, setting its top bit.
-        let low_bytes = word.wrapping_sub(EACH_BYTE * 0x21) & !word & (EACH_BYTE * 0x80);
         if low_bytes != 0 {
             len += low_bytes.trailing_zeros() as usize / 8;
             break;

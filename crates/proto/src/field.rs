@@ -10,6 +10,15 @@ pub(crate) const fn is_separator(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
 }
 
+/// Zero if `word` has no space or control byte. Otherwise its lowest set bit is in the first of them,
+/// where the subtraction first borrows.
+#[inline(always)]
+pub(crate) fn low_bytes(word: &[u8; 8]) -> u64 {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    let word = u64::from_le_bytes(*word);
+    word.wrapping_sub(EACH_BYTE * 0x21) & !word & (EACH_BYTE * 0x80)
+}
+
 /// One argument of a protocol line, such as a subject or a subscription id: at least one byte, and
 /// no space, tab or line break. It is shown with unusual bytes escaped.
 ///
@@ -23,8 +32,14 @@ pub struct Token<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Token<'a> {
     /// Checks `bytes`.
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
-        (!bytes.is_empty() && !bytes.iter().copied().any(is_separator)).then_some(Self(bytes))
+        let is_plain = match bytes.last_chunk() {
+            Some(last) => bytes.as_chunks().0.iter().chain([last]).all(|word| low_bytes(word) == 0),
+            None => false,
+        };
+        let is_token = is_plain || !(bytes.is_empty() || bytes.iter().copied().any(is_separator));
+        is_token.then_some(Self(bytes))
     }
 
     /// The bytes.

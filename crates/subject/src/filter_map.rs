@@ -10,8 +10,8 @@ use hashbrown::HashTable;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::Filter;
-use crate::syntax::{ANY_TAIL, ANY_TOKEN, has_empty_token, same_token, split_token};
+use crate::syntax::{ANY_TAIL, ANY_TOKEN, count_dots, has_empty_token, same_token, split_token};
+use crate::{Filter, Likeness};
 
 type NodeId = usize;
 
@@ -146,16 +146,14 @@ impl<V> FilterMap<V> {
     /// The values of all filters that match `subject`, each once, in no promised order. A subject
     /// with an empty token matches nothing, and wildcards in it are ordinary characters.
     #[inline]
-    pub fn matches<'a, 's, S>(
-        &'a self,
-        subject: &'s S,
-    ) -> impl Iterator<Item = &'a V> + use<'a, 's, V, S>
+    pub fn matches<'a, 's, S>(&'a self, subject: &'s S) -> Matches<'a, 's, V>
     where
         S: AsRef<[u8]> + ?Sized,
     {
         let subject = subject.as_ref();
         let next = (!has_empty_token(subject)).then_some((ROOT, Some(subject)));
-        Matches { map: self, next, forks: SmallVec::new() }
+        let unread = if next.is_some() { subject.len() } else { 0 };
+        Matches { map: self, subject, unread, next, forks: SmallVec::new() }
     }
 
     #[inline(always)]
@@ -244,11 +242,26 @@ impl<V> fmt::Debug for FilterMap<V> {
 /// A node that has been reached, and the tokens still to match below it.
 type Step<'s> = (NodeId, Option<&'s [u8]>);
 
-struct Matches<'a, 's, V> {
+/// The values that [`FilterMap::matches`] finds.
+#[derive(Debug)]
+pub struct Matches<'a, 's, V> {
     map: &'a FilterMap<V>,
+    subject: &'s [u8],
+    /// How many bytes at its end have been compared with no literal token.
+    unread: usize,
     next: Option<Step<'s>>,
     /// The `*` branches that were passed over for a literal one.
     forks: SmallVec<[Step<'s>; 4]>,
+}
+
+impl<V> Matches<'_, '_, V> {
+    /// Ends the search, and says which other subjects would have had the same result.
+    #[inline]
+    pub fn likeness(mut self) -> Likeness {
+        self.by_ref().for_each(drop);
+        let prefix = self.subject.len() - self.unread;
+        Likeness { prefix, dots: count_dots(&self.subject[prefix..]) }
+    }
 }
 
 impl<'a, V> Iterator for Matches<'a, '_, V> {
@@ -268,6 +281,9 @@ impl<'a, V> Iterator for Matches<'a, '_, V> {
             };
             if node.literal_children != 0 || node.any_token != NO_CHILD {
                 let (token, rest) = split_token(rest);
+                if node.literal_children != 0 {
+                    self.unread = self.unread.min(rest.map_or(0, <[u8]>::len));
+                }
                 let (literal, any) = (map.literal_child(id, token), present(node.any_token));
                 self.next = literal.or(any).map(|child| (child, rest));
                 if let (Some(_), Some(any)) = (literal, any) {

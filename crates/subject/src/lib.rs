@@ -28,6 +28,7 @@
 mod filter;
 mod filter_map;
 mod index;
+mod likeness;
 mod subject;
 mod subject_map;
 mod syntax;
@@ -35,8 +36,9 @@ mod text;
 mod transform;
 
 pub use filter::{Filter, ToFilter};
-pub use filter_map::FilterMap;
+pub use filter_map::{FilterMap, Matches};
 pub use index::{Index, SubscriptionId};
+pub use likeness::Likeness;
 pub use subject::{Subject, ToSubject};
 pub use subject_map::SubjectMap;
 pub use syntax::{SubjectError, SubjectErrorKind};

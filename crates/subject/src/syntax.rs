@@ -92,6 +92,14 @@ pub(crate) fn has_empty_token(text: &[u8]) -> bool {
     has_pair(last)
 }
 
+#[inline]
+pub(crate) fn count_dots(text: &[u8]) -> usize {
+    let (words, rest) = text.as_chunks();
+    // Each byte is 0 or 1, and the multiplication sums them into the top one.
+    let in_word = |word| ((dots(word) >> 7).wrapping_mul(u64::MAX / 255) >> 56) as usize;
+    words.iter().map(in_word).sum::<usize>() + rest.iter().filter(|&&byte| byte == b'.').count()
+}
+
 /// Compares tokens. Most are short enough that calling `memcmp` would cost more than this.
 #[inline]
 pub(crate) fn same_token(a: &[u8], b: &[u8]) -> bool {
@@ -156,6 +164,7 @@ mod tests {
                 let mut parts = text.splitn(2, |&byte| byte == b'.');
                 assert_eq!(split_token(&text), (parts.next().unwrap(), parts.next()));
                 assert_eq!(has_empty_token(&text), tokens(&text).any(<[u8]>::is_empty));
+                assert_eq!(count_dots(&text), tokens(&text).count() - 1);
                 assert_eq!(same_token(&text, &vec![filler; len]), a == len);
             }
         }

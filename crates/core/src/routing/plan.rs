@@ -5,6 +5,7 @@
 //! and a change to the index has nothing to invalidate.
 
 use bytes::Bytes;
+use gnatwire_subject::Likeness;
 
 use super::batch::VISIT_WEIGHT;
 use super::slots::Slots;
@@ -20,6 +21,8 @@ const FILTER_WEIGHT: usize = 16;
 pub(super) struct Plan {
     /// No subject is empty, so an empty one means "no plan".
     subject: Vec<u8>,
+    /// Which other subjects are known to match the same filters, unless the plan is `screened`.
+    likeness: Option<Likeness>,
     /// The filters that matched, by the address of their subscribers.
     filters: Vec<usize>,
     /// It was made for this very subject, as some receiver screens them.
@@ -66,7 +69,9 @@ impl Plan {
         subject: &[u8],
         origin: &Origin,
     ) -> usize {
-        if same(&self.subject, subject) { 0 } else { self.change(table, slots, subject, origin) }
+        let holds = same(&self.subject, subject)
+            || self.likeness.is_some_and(|likeness| likeness.holds(&self.subject, subject));
+        if holds { 0 } else { self.change(table, slots, subject, origin) }
     }
 
     fn change(
@@ -81,6 +86,7 @@ impl Plan {
             && self.filters.iter().all(|&filter| matching.next().map(address) == Some(filter))
             && matching.next().is_none();
         let remade = if holds { 0 } else { self.remake(table, slots, subject, origin) };
+        self.likeness = holds.then(|| matching.likeness());
         self.subject.clear();
         self.subject.extend_from_slice(subject);
         remade + self.filters.len() * FILTER_WEIGHT
@@ -212,6 +218,7 @@ impl Plan {
             slot.stage.delivered_bytes += self.bytes;
         }
         (self.messages, self.bytes, self.screened) = (0, 0, false);
+        self.likeness = None;
         self.subject.clear();
         self.filters.clear();
         self.conditional.clear();

@@ -61,6 +61,13 @@ fn fields_cannot_break_out_of_their_line() {
     for bad in ["", "a b", "a\tb", "a\r", "a\n"] {
         assert_eq!(Token::new(bad.as_bytes()), None);
     }
+    for (len, at) in (1..30).flat_map(|len| (0..len).map(move |at| (len, at))) {
+        for (byte, is_allowed) in [(b' ', false), (b'\n', false), (1, true), (0xa0, true)] {
+            let mut bytes = vec![b'a'; len];
+            bytes[at] = byte;
+            assert_eq!(Token::new(&bytes).is_some(), is_allowed);
+        }
+    }
     assert_eq!(Line::new(b"a\nPING"), None);
     assert_eq!(Line::first_of("a\r\nPING").as_bytes(), b"a");
     assert_eq!(Token::new(b"\x1b[2J\xff").unwrap().to_string(), r"\u{1b}[2J\xff");

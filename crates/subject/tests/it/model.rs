@@ -87,6 +87,23 @@ proptest! {
     }
 
     #[test]
+    fn subjects_that_are_alike_match_the_same_filters(
+        filters in prop::collection::vec(filter(), 0..4),
+        subjects in prop::collection::vec(wire_subject(), 20),
+    ) {
+        let mut map = FilterMap::new();
+        for (n, filter) in filters.iter().enumerate() {
+            map.insert(filter, n);
+        }
+        for subject in &subjects {
+            let likeness = map.matches(subject).likeness();
+            for other in subjects.iter().filter(|other| likeness.holds(subject, other)) {
+                prop_assert_eq!(sorted(map.matches(subject)), sorted(map.matches(other)));
+            }
+        }
+    }
+
+    #[test]
     fn the_index_agrees_with_a_list(steps in steps()) {
         let (mut index, mut ids, mut live) = (Index::new(), Vec::new(), BTreeMap::new());
         for step in steps {
