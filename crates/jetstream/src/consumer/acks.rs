@@ -83,9 +83,15 @@ impl Consumer {
                 }
                 self.settle(seq, settled, turn);
             }
+            Word::Nak(_) | Word::InProgress if self.is_superseded(ack) => {}
             Word::Nak(delay) => {
                 if let Some(&entry) = self.progress.pending.get(seq) {
                     self.advise_nak(seq, ack.consumer_seq, entry.deliveries, turn);
+                    if self.settings.is_last_delivery(entry.deliveries)
+                        && self.condemn(seq, Reason::MaxDeliver, turn)
+                    {
+                        return self.advise_max_deliveries(seq, entry.deliveries, turn);
+                    }
                     let event =
                         delay.map_or(Event::Naked, |delay| Event::Delayed(turn.now + delay));
                     self.record(event, seq, turn.now);
@@ -96,6 +102,13 @@ impl Consumer {
             }
             Word::InProgress | Word::Unknown => {}
         }
+    }
+
+    /// Whether the message has gone to another receiver since this delivery. nats-server lets the
+    /// earlier one speak for it still, and so does a consumer without extensions.
+    fn is_superseded(&self, ack: &AckSubject<'_>) -> bool {
+        let current = self.progress.unsettled(Sequence(ack.stream_seq));
+        self.settings.extensions.is_any_on() && Some(ack.deliveries) < current
     }
 
     #[inline]

@@ -85,6 +85,10 @@ impl Extensions {
         Ok(extensions)
     }
 
+    pub(super) fn is_any_on(&self) -> bool {
+        self.dead_letter.is_some() || self.order_by.is_some()
+    }
+
     pub(super) fn check_update(&self, new: &Self) -> Result<(), ApiError> {
         // Under another key, several messages of one key might be in flight already.
         if self.order_by == new.order_by {

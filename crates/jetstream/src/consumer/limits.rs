@@ -51,6 +51,10 @@ pub(super) const LETTER_SLOTS: usize = 256;
 /// The bytes of a `+TERM` reason that a dead letter repeats.
 pub(super) const MAX_LETTER_REASON_BYTES: usize = 256;
 
+/// How often one message can become a dead letter. Consumers that read each other's letters would
+/// otherwise multiply them without end.
+pub(super) const MAX_LETTER_HOPS: u64 = 4;
+
 /// Consumers whose last dead letters a stream remembers, at 16 bytes a slot. Past that it forgets
 /// the one that has been quiet longest.
 pub(super) const MAX_LETTER_SOURCES: usize = 10_000;

@@ -58,7 +58,7 @@ use self::agenda::Agenda;
 use self::delivery::Stop;
 use self::departures::Departure;
 use self::letters::Receipts;
-pub(crate) use self::letters::{LETTER_PREFIX, Postmark};
+pub(crate) use self::letters::{LETTER_PREFIX, MAX_GAINED_BYTES, Postmark};
 use self::machine::{Consumer, Outlet};
 use self::roster::{Id, Roster};
 use crate::turn::Turn;

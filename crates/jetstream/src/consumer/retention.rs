@@ -23,7 +23,7 @@ impl Consumer {
     }
 
     /// Whether it has yet to send a message that its filters match, or to hear its ack.
-    fn claims(&self, seq: Sequence) -> bool {
+    pub(super) fn claims(&self, seq: Sequence) -> bool {
         let progress = &self.progress;
         progress.cursor.is_ahead(seq)
             || match self.settings.needs_acks() {

@@ -3,14 +3,15 @@
 use gnatwire_jetstream_api::ErrorCode;
 use gnatwire_store::StoreError;
 
+use super::publish::Allowance;
 use super::{Context, Stream};
-use crate::consumer::Postmark;
+use crate::consumer::{MAX_GAINED_BYTES, Postmark};
 use crate::outbox::Purpose;
 use crate::packet::Packet;
 
 impl Stream {
-    /// A letter is a publish like any other, whose PubAck tells its consumer of a refusal. Only the
-    /// receipt says that it is stored.
+    /// A letter is a publish with an [`Allowance`], whose PubAck tells its consumer of a refusal.
+    /// Only the receipt says that it is stored.
     pub(super) fn take_letter(
         &mut self,
         letter: &Packet<'_>,
@@ -19,7 +20,15 @@ impl Stream {
         let Some(postmark) = Postmark::parse(letter.reply) else { return Ok(()) };
         if !self.consumers.knows_letter(&postmark) {
             let last = self.store.state().last;
-            self.publish(letter, cx)?;
+            let allowance = Allowance {
+                header_bytes: MAX_GAINED_BYTES,
+                has_room: self.consumers.letter_frees_room(
+                    &postmark,
+                    &self.config,
+                    &mut self.store,
+                )?,
+            };
+            self.publish(letter, allowance, cx)?;
             if self.store.state().last == last {
                 return Ok(());
             }

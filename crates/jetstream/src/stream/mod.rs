@@ -232,7 +232,7 @@ impl Stream {
     ) -> Result<(), StoreError> {
         let Packet { subject, payload, .. } = *packet;
         match Input::of(packet) {
-            Input::Publish => return self.publish(packet, cx),
+            Input::Publish => return self.publish(packet, publish::Allowance::default(), cx),
             Input::Ack => {
                 self.with_consumers(cx, |all, turn| {
                     all.ack(subject, packet.reply(), payload, turn);

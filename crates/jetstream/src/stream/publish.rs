@@ -26,6 +26,15 @@ pub(super) enum Rollup {
     Message(Sequence),
 }
 
+/// What a dead letter is allowed beyond a client's publish.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Allowance {
+    /// On top of [`MAX_HEADER_BYTES`].
+    pub header_bytes: usize,
+    /// Whether it takes the room of a message that is removed once it is stored.
+    pub has_room: bool,
+}
+
 /// A publish that has passed its checks.
 #[derive(Default)]
 pub(super) struct Accepted<'a> {
@@ -64,19 +73,25 @@ impl Stream {
     pub(super) fn publish(
         &mut self,
         packet: &Packet<'_>,
+        allowance: Allowance,
         cx: &mut Context<'_>,
     ) -> Result<(), StoreError> {
-        let Some(transform) = &self.transform else { return self.decide(packet, cx) };
+        let Some(transform) = &self.transform else { return self.decide(packet, allowance, cx) };
         let mut subject = std::mem::take(&mut self.scratch.subject);
         let renamed = transform.apply(packet.subject, || cx.env.random(), &mut subject);
         let message = if renamed { Packet { subject: &subject, ..*packet } } else { *packet };
-        let decided = self.decide(&message, cx);
+        let decided = self.decide(&message, allowance, cx);
         self.scratch.subject = subject;
         decided
     }
 
-    fn decide(&mut self, message: &Packet<'_>, cx: &mut Context<'_>) -> Result<(), StoreError> {
-        let mut accepted = match self.check(message, cx) {
+    fn decide(
+        &mut self,
+        message: &Packet<'_>,
+        allowance: Allowance,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StoreError> {
+        let mut accepted = match self.check(message, allowance, cx) {
             Ok(accepted) => accepted,
             Err(why) => {
                 self.answer_publish(message, Err(&why));
@@ -193,6 +208,7 @@ impl Stream {
     fn check<'a>(
         &mut self,
         message: &Packet<'a>,
+        allowance: Allowance,
         cx: &mut Context<'_>,
     ) -> Result<Accepted<'a>, NotStored> {
         if self.config.sealed {
@@ -208,7 +224,9 @@ impl Stream {
         }
         let accepted = match message.headers.len() {
             0 => Accepted::default(),
-            1..=MAX_HEADER_BYTES => self.check_headers(message)?,
+            len if len <= MAX_HEADER_BYTES + allowance.header_bytes => {
+                self.check_headers(message)?
+            }
             _ => return Err(ErrorCode::StreamHeaderExceedsMaximum.into()),
         };
         if self.store.state().bytes >= cx.room {
@@ -222,7 +240,7 @@ impl Stream {
             return Err(store_failed(why).into());
         }
         if is_wanted && self.config.discard == Discard::New {
-            self.check_fits(message, accepted.rollup)?;
+            self.check_fits(message, accepted.rollup, allowance)?;
         }
         // An id's record is kept twice.
         let room = self.store.check_room(message.subject.len() + size + 2 * accepted.id.len());
@@ -311,7 +329,12 @@ impl Stream {
     }
 
     /// With `discard: new`, a full stream takes only a message that replaces one of its subject.
-    fn check_fits(&mut self, message: &Packet<'_>, rollup: Option<Rollup>) -> Result<(), ApiError> {
+    fn check_fits(
+        &mut self,
+        message: &Packet<'_>,
+        rollup: Option<Rollup>,
+        allowance: Allowance,
+    ) -> Result<(), ApiError> {
         let mut replaced = None;
         if let Some(most) = self.config.max_msgs_per_subject {
             let state = self.store.subject(message.subject).map_err(store_failed)?;
@@ -319,6 +342,10 @@ impl Stream {
         }
         if replaced.is_some() && self.config.discard_new_per_subject && rollup.is_none() {
             return Err(store_failed("maximum messages per subject exceeded"));
+        }
+        // A letter is larger than its message, so to count its bytes would keep both waiting.
+        if allowance.has_room {
+            return Ok(());
         }
         let state = self.store.state();
         if replaced.is_none() && self.config.max_msgs.is_some_and(|most| state.messages >= most) {

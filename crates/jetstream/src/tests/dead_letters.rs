@@ -16,7 +16,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// Makes or updates the consumer `c` of `S.a.>`. Its ack wait is a second.
-fn consume(rig: &Rig, metadata: Value) -> Value {
+pub(super) fn consume(rig: &Rig, metadata: Value) -> Value {
     let config = json!({
         "durable_name": "c", "ack_policy": "explicit", "filter_subject": "S.a.>",
         "max_deliver": 2, "ack_wait": 1_000_000_000, "metadata": metadata,
@@ -35,7 +35,7 @@ fn terminated(machine: &Machine, prefix: &str, count: usize) -> Rig {
     rig
 }
 
-fn say(rig: &Rig, delivery: &Message, word: &str) {
+pub(super) fn say(rig: &Rig, delivery: &Message, word: &str) {
     rig.send(delivery.reply.as_ref().unwrap(), "", word.as_bytes());
 }
 
@@ -47,21 +47,21 @@ fn forge(rig: &Rig, subject: &str, reply: &str) {
     rig.settle();
 }
 
-fn read_all(rig: &Rig, stream: &str) -> Vec<Message> {
+pub(super) fn read_all(rig: &Rig, stream: &str) -> Vec<Message> {
     assert_ok(&rig.consume(stream, "reader"));
     rig.fetch(stream, "reader", 1000)
 }
 
-fn header<'a>(message: &'a Message, name: &str) -> &'a str {
+pub(super) fn header<'a>(message: &'a Message, name: &str) -> &'a str {
     message.headers.get(name).unwrap_or_default()
 }
 
-fn counts(rig: &Rig) -> (Value, Value) {
+pub(super) fn counts(rig: &Rig) -> (Value, Value) {
     (rig.state("S")["messages"].take(), rig.state("D")["messages"].take())
 }
 
 /// What is logged while `work` runs.
-fn logged(work: impl FnOnce()) -> String {
+pub(super) fn logged(work: impl FnOnce()) -> String {
     struct Lines(Arc<Mutex<Vec<u8>>>);
     impl std::io::Write for Lines {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
@@ -107,6 +107,7 @@ fn a_message_goes_when_its_last_ack_wait_ends_with_no_pull_waiting() {
         ("Gnatwire-Sequence", "1"),
         ("Gnatwire-Deliveries", "2"),
         ("Gnatwire-Reason", "max_deliver"),
+        ("Gnatwire-Hops", "1"),
     ];
     assert_eq!(letter.headers.iter().collect::<Vec<_>>(), expected);
     let info = rig.api("CONSUMER.INFO.S.c", json!({}));

@@ -7,6 +7,7 @@ mod commits;
 mod damage;
 mod dead_letters;
 mod deliveries;
+mod letter_limits;
 mod lifetimes;
 mod overload;
 mod power_cuts;

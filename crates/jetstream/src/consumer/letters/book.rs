@@ -37,7 +37,7 @@ pub(in crate::consumer) struct Book {
     /// The last is taken.
     pub(super) slots: Vec<Option<Slot>>,
     /// When the log last heard of each kind of trouble.
-    pub(super) complained_at: [Time; 3],
+    pub(super) complained_at: [Time; 5],
 }
 
 impl Book {

@@ -11,13 +11,20 @@ pub(crate) const LETTER_PREFIX: &str = "$JS.LETTER.";
 /// The reply subject that tells a receipt from any other answer.
 pub(super) const RECEIPT: &[u8] = b"$JS.LETTER";
 
+/// No letter's header block is longer than its message's by more than this: two names of 255 bytes,
+/// a reason, three numbers, and the names of [`GAINED`].
+pub(crate) const MAX_GAINED_BYTES: usize = 1024;
+
+/// How often the message has become a letter, this time included.
+const HOPS: &str = "Gnatwire-Hops";
 /// What a letter gains. An earlier letter's values give way.
-const GAINED: [&str; 5] = [
+const GAINED: [&str; 6] = [
     "Gnatwire-Stream",
     "Gnatwire-Consumer",
     "Gnatwire-Sequence",
     "Gnatwire-Deliveries",
     "Gnatwire-Reason",
+    HOPS,
 ];
 /// The headers that instruct a stream: by name, and by how their names start.
 const INSTRUCTIONS: [&str; 6] = [
@@ -51,8 +58,17 @@ impl Reason<'_> {
     }
 }
 
+/// How often a message with these headers has been a letter. What is not a number counts as never.
+pub(super) fn hops(headers: &[u8]) -> u64 {
+    let value = headers
+        .split(|&byte| byte == b'\n')
+        .skip(1)
+        .find_map(|line| line.strip_prefix(HOPS.as_bytes())?.strip_prefix(b":"));
+    value.and_then(|value| str::from_utf8(value.trim_ascii()).ok()?.parse().ok()).unwrap_or(0)
+}
+
 /// Makes `out` a header block: what a letter keeps of `own`, and then the values of [`GAINED`].
-pub(super) fn write_headers(own: &[u8], gained: [&[u8]; 5], out: &mut Vec<u8>) {
+pub(super) fn write_headers(own: &[u8], gained: [&[u8]; 6], out: &mut Vec<u8>) {
     let is_kept = |line: &&[u8]| {
         let name = line.split(|&byte| byte == b':').next().unwrap_or_default().trim_ascii();
         !line.trim_ascii().is_empty()

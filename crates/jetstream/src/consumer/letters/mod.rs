@@ -20,6 +20,6 @@ mod receipts;
 
 pub(super) use book::Book;
 pub(super) use format::Reason;
-pub(crate) use format::{LETTER_PREFIX, Postmark};
+pub(crate) use format::{LETTER_PREFIX, MAX_GAINED_BYTES, Postmark};
 pub(super) use post::Trouble;
 pub(super) use receipts::Receipts;

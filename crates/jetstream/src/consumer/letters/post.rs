@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{ApiError, Retention};
-use gnatwire_store::{Sequence, StoreError};
+use gnatwire_jetstream_api::{ApiError, Retention, StreamConfig};
+use gnatwire_store::{Sequence, Store, StoreError};
 use serde::Deserialize;
 
 use super::book::Slot;
 use super::format::{self, Postmark, RECEIPT, Reason};
+use crate::consumer::limits::MAX_LETTER_HOPS;
 use crate::consumer::machine::{Consumer, Logging};
 use crate::consumer::progress::Event;
-use crate::consumer::{Consumers, Scratch};
+use crate::consumer::{Consumers, Id, Scratch};
 use crate::outbox::{After, Purpose};
 use crate::packet::Packet;
 use crate::turn::Turn;
@@ -19,6 +20,8 @@ use crate::turn::Turn;
 const RETRY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// A consumer tells of each kind of trouble no more often than this.
 const COMPLAINT_PACE: Duration = Duration::from_secs(10);
+/// No store holds a longer subject.
+const MAX_SUBJECT_BYTES: usize = u16::MAX as usize;
 
 /// Why a letter has not been stored.
 #[derive(Debug, Clone, Copy)]
@@ -27,6 +30,10 @@ pub(in crate::consumer) enum Trouble<'a> {
     Refused(&'a str),
     /// The letter is lost.
     Removed,
+    /// There will be no letter: the message has been one too often.
+    TooManyHops,
+    /// There will be no letter: no stream could store it.
+    SubjectTooLong,
 }
 
 impl Consumer {
@@ -74,7 +81,7 @@ impl Consumer {
             let due = turn.now + RETRY.0.saturating_mul(2_u32.saturating_pow(tries)).min(RETRY.1);
             *slot = Slot { seq, tries: tries.saturating_add(1), due, is_refused: false };
             self.send_letter(seq, number, scratch, turn)?;
-            if tries > 0 && !is_refused {
+            if tries > 0 && !is_refused && self.progress.letters.contains(seq) {
                 self.complain(seq, Trouble::Unanswered, turn);
             }
         }
@@ -93,19 +100,29 @@ impl Consumer {
             self.forget_removed(seq, turn);
             return Ok(());
         };
+        let prefix = self.settings.extensions.dead_letter.as_deref().unwrap_or_default();
+        let subject = [prefix.as_bytes(), b".", message.subject].concat();
+        let hops = format::hops(message.headers);
+        let obstacle = (hops >= MAX_LETTER_HOPS)
+            .then_some(Trouble::TooManyHops)
+            .or((subject.len() > MAX_SUBJECT_BYTES).then_some(Trouble::SubjectTooLong));
+        if let Some(obstacle) = obstacle {
+            self.record(Event::Exhausted, seq, turn.now);
+            self.complain(seq, obstacle, turn);
+            return Ok(());
+        }
         let (stream, consumer) = (&turn.config.name[..], &*self.name);
         let deliveries = self.progress.unsettled(seq).unwrap_or_default();
-        let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let [mut first, mut second, mut third] = [itoa::Buffer::new(); 3];
         let gained = [
             stream.as_bytes(),
             consumer.as_bytes(),
             first.format(seq.0).as_bytes(),
             second.format(deliveries).as_bytes(),
             self.progress.letters.reason(seq),
+            third.format(hops + 1).as_bytes(),
         ];
         format::write_headers(message.headers, gained, &mut scratch.bytes);
-        let prefix = self.settings.extensions.dead_letter.as_deref().unwrap_or_default();
-        let subject = [prefix.as_bytes(), b".", message.subject].concat();
         let postmark = Postmark {
             stream,
             consumer,
@@ -128,7 +145,7 @@ impl Consumer {
         turn: &Turn<'_>,
     ) {
         let letters = &mut self.progress.letters;
-        let [unanswered, refused, removed] = &mut letters.complained_at;
+        let [unanswered, refused, removed, looping, too_long] = &mut letters.complained_at;
         let (last, why) = match trouble {
             Trouble::Unanswered => {
                 (unanswered, "no stream has answered; one must capture its subject")
@@ -136,6 +153,12 @@ impl Consumer {
             Trouble::Refused(why) => (refused, why),
             Trouble::Removed => {
                 (removed, "the message has left its stream, so the letter is dropped")
+            }
+            Trouble::TooManyHops => {
+                (looping, "it has been a dead letter too often, so it stays in its stream")
+            }
+            Trouble::SubjectTooLong => {
+                (too_long, "the letter's subject would be too long, so it stays in its stream")
             }
         };
         if turn.now.since(*last) >= COMPLAINT_PACE {
@@ -153,6 +176,35 @@ impl Consumer {
 }
 
 impl Consumers {
+    /// Whether the letter is of a message of this very stream, which its receipt will remove.
+    pub(crate) fn letter_frees_room(
+        &mut self,
+        postmark: &Postmark<'_>,
+        stream: &StreamConfig,
+        store: &mut Store,
+    ) -> Result<bool, StoreError> {
+        let seq = postmark.message.0;
+        let named = self.roster.find(postmark.consumer.as_bytes());
+        let is_sender = |id: Id| {
+            self.roster.get(id).is_some_and(|consumer| {
+                consumer.created == postmark.created && consumer.progress.letters.contains(seq)
+            })
+        };
+        if !named.is_some_and(is_sender) || postmark.stream != stream.name {
+            return Ok(false);
+        }
+        Ok(match stream.retention {
+            Retention::WorkQueue => true,
+            // Consumers that all have a letter of it would otherwise wait for each other.
+            Retention::Interest => store.meta(seq)?.is_some_and(|meta| {
+                let mut readers =
+                    self.roster.matching(meta.subject).filter_map(|id| self.roster.get(id));
+                readers.all(|reader| reader.progress.letters.contains(seq) || !reader.claims(seq))
+            }),
+            _ => false,
+        })
+    }
+
     /// What a stream has sent to a letter's reply subject: a receipt, or else a PubAck, which counts
     /// only for its error.
     pub(crate) fn letter_answered(&mut self, answer: &Packet<'_>, turn: &mut Turn<'_>) {

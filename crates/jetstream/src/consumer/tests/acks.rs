@@ -52,7 +52,7 @@ fn with_ack_none_a_delivery_is_final_and_nobody_takes_acks() {
     let mut rig = holding("aaa", json!({"ack_policy": "none"}));
     rig.fetch(2);
     rig.say("C", 1, "+ACK", Some("confirm"));
-    assert_eq!(rig.heard(), ["503, Subject: $JS.ACK.S.C.1.1.1.0.0"]);
+    assert_eq!(rig.heard(), ["503, Subject: $JS.ACK.S.C.1000000.1.1.0.0"]);
     rig.wait(60 * SECOND);
     assert_eq!(rig.state(), "delivered 2/2 floor 2/2 unacked 0 redelivered 0 ahead 1");
 }

@@ -295,9 +295,9 @@ impl Rig {
         self.take().iter().filter_map(ack_subject).map(|ack| ack.stream_seq).collect()
     }
 
-    /// Says `body` about a message.
+    /// Says `body` about a message, with a delivery count that is never out of date.
     pub(super) fn say(&mut self, name: &str, seq: u64, body: &str, reply: Option<&str>) {
-        let subject = format!("$JS.ACK.S.{name}.1.{seq}.{seq}.0.0");
+        let subject = format!("$JS.ACK.S.{name}.1000000.{seq}.{seq}.0.0");
         let reply = reply.map(str::as_bytes);
         self.step(|consumers, turn| {
             consumers.ack(subject.as_bytes(), reply, body.as_bytes(), turn);
