@@ -59,9 +59,7 @@ async fn follow(bucket: &Bucket) -> Result<watch::Receiver<Settings>> {
 async fn run() -> Result<Settings> {
     let server = Server::builder().jetstream(Options::temporary()).start().await?;
     let jetstream = server.jetstream().context("JetStream is off")?;
-    let mut config = kv::Config::new("settings");
-    config.history = 10;
-    let bucket = kv::create_bucket(&jetstream, config).await?;
+    let bucket = kv::create_bucket(&jetstream, kv::Config::new("settings").history(10)).await?;
     let revision = bucket.put("mail.retries", "5").await?;
 
     let mut settings = follow(&bucket).await?;

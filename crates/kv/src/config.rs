@@ -15,8 +15,7 @@ const MAX_HISTORY: u64 = 64;
 /// A bucket's settings. A limit of `None` is no limit.
 ///
 /// ```
-/// let mut config = gnatwire_kv::Config::new("sessions");
-/// config.ttl = Some(std::time::Duration::from_secs(3600));
+/// let config = gnatwire_kv::Config::new("sessions").ttl(std::time::Duration::from_secs(3600));
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -62,6 +61,67 @@ impl Config {
             republish: None,
             metadata: BTreeMap::new(),
         }
+    }
+
+    /// Sets [`description`](field@Self::description).
+    #[must_use]
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+
+    /// Sets [`history`](field@Self::history).
+    #[must_use]
+    pub fn history(self, history: u64) -> Self {
+        Self { history, ..self }
+    }
+
+    /// Sets [`ttl`](field@Self::ttl).
+    #[must_use]
+    pub fn ttl(self, ttl: Duration) -> Self {
+        Self { ttl: Some(ttl), ..self }
+    }
+
+    /// Sets [`marker_ttl`](field@Self::marker_ttl).
+    #[must_use]
+    pub fn marker_ttl(self, marker_ttl: Duration) -> Self {
+        Self { marker_ttl: Some(marker_ttl), ..self }
+    }
+
+    /// Sets [`max_value_size`](field@Self::max_value_size).
+    #[must_use]
+    pub fn max_value_size(self, max_value_size: u64) -> Self {
+        Self { max_value_size: Some(max_value_size), ..self }
+    }
+
+    /// Sets [`max_bytes`](field@Self::max_bytes).
+    #[must_use]
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes: Some(max_bytes), ..self }
+    }
+
+    /// Sets [`storage`](field@Self::storage).
+    #[must_use]
+    pub fn storage(self, storage: StorageKind) -> Self {
+        Self { storage, ..self }
+    }
+
+    /// Sets [`replicas`](field@Self::replicas).
+    #[must_use]
+    pub fn replicas(self, replicas: usize) -> Self {
+        Self { replicas, ..self }
+    }
+
+    /// Sets [`republish`](field@Self::republish).
+    #[must_use]
+    pub fn republish(self, republish: Republish) -> Self {
+        Self { republish: Some(republish), ..self }
+    }
+
+    /// Adds a pair to [`metadata`](field@Self::metadata).
+    #[must_use]
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
     }
 
     /// The stream of a new bucket.
@@ -130,7 +190,7 @@ pub struct Status {
     pub keys: u64,
     /// How many entries it holds, with history and markers.
     pub entries: u64,
-    /// Their size, as it counts against [`Config::max_bytes`].
+    /// Their size, as it counts against [`max_bytes`](field@Config::max_bytes).
     pub bytes: u64,
 }
 

@@ -138,7 +138,10 @@ impl Bucket {
 
     async fn write(&self, key: Key, publish: Publish) -> Result<Revision, Error> {
         let subject = self.subject(key.as_str());
-        let stored = async { self.context().send_publish(subject, publish).await?.await };
+        let stored = async {
+            let subject = self.context().bucket_subject(subject)?;
+            self.context().send_publish(subject, publish).await?.await
+        };
         let error = match stored.await {
             Ok(ack) => return Ok(Revision::of(ack.seq)),
             Err(error) => error,

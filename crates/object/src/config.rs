@@ -45,6 +45,43 @@ impl Config {
         }
     }
 
+    /// Sets [`description`](field@Self::description).
+    #[must_use]
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+
+    /// Sets [`ttl`](field@Self::ttl).
+    #[must_use]
+    pub fn ttl(self, ttl: Duration) -> Self {
+        Self { ttl: Some(ttl), ..self }
+    }
+
+    /// Sets [`max_bytes`](field@Self::max_bytes).
+    #[must_use]
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes: Some(max_bytes), ..self }
+    }
+
+    /// Sets [`storage`](field@Self::storage).
+    #[must_use]
+    pub fn storage(self, storage: StorageKind) -> Self {
+        Self { storage, ..self }
+    }
+
+    /// Sets [`replicas`](field@Self::replicas).
+    #[must_use]
+    pub fn replicas(self, replicas: usize) -> Self {
+        Self { replicas, ..self }
+    }
+
+    /// Adds a pair to [`metadata`](field@Self::metadata).
+    #[must_use]
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+
     /// The stream of a new bucket.
     pub(crate) fn new_stream(self) -> Result<StreamConfig, Error> {
         let mut stream = StreamConfig::new(stream_name(&self.name)?);
@@ -94,7 +131,7 @@ pub struct Status {
     pub created: Timestamp,
     /// Whether it has been made read-only.
     pub sealed: bool,
-    /// The size of its chunks and records, as it counts against [`Config::max_bytes`].
+    /// The size of its chunks and records, as it counts against [`max_bytes`](field@Config::max_bytes).
     pub bytes: u64,
 }
 

@@ -120,7 +120,10 @@ impl Upload {
                     self.confirm_all_but(window - 1).await?;
                     self.info.size += chunk.len() as u64;
                     self.info.chunks += 1;
-                    let ack = self.bucket.context().publish(&subject, chunk).await;
+                    let context = self.bucket.context();
+                    let ack =
+                        async { context.publish(context.bucket_subject(&subject)?, chunk).await }
+                            .await;
                     self.unconfirmed.push_back(ack.map_err(self.bucket.reword())?);
                 }
                 Piece::End(digest) => {

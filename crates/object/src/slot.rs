@@ -52,6 +52,7 @@ impl Bucket {
         let publish = Publish::new(record.encode()?)
             .rollup(Rollup::Subject)
             .expected_last_subject_sequence(sequence);
+        let subject = self.context().bucket_subject(subject)?;
         match async { self.context().send_publish(subject, publish).await?.await }.await {
             Ok(ack) => Ok(Some(ack.seq)),
             Err(error) => match error.code() {

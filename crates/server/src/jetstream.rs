@@ -9,7 +9,7 @@ use gnatwire_jetstream::{API_LEVEL, JetStream};
 pub use gnatwire_jetstream::{Durability, Limits, Options, StartError, Stats, Storage};
 pub use gnatwire_jetstream_api::client::{
     Consumer, Context, DeadLetter, Error, Fetch, Message, MessageInfo, Messages, Ordered,
-    OrderedMessages, Prefetch, PubAckFuture, Publish, Rollup, StoredMessage, Stream,
+    OrderedMessages, Prefetch, PubAckFuture, Publish, Redriven, Rollup, StoredMessage, Stream,
 };
 pub use gnatwire_jetstream_api::{
     AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, ConsumerConfig, ConsumerInfo,

@@ -16,6 +16,7 @@ use crate::{
     Success, read_response,
 };
 
+const DEFAULT_PREFIX: &str = "$JS.API";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_NAME_BYTES: usize = 255;
 
@@ -44,10 +45,16 @@ pub struct Context {
 impl Context {
     /// JetStream as `client` sees it.
     pub fn new(client: Client) -> Self {
-        Self { client, prefix: "$JS.API".into(), timeout: DEFAULT_TIMEOUT, window: Arc::default() }
+        Self {
+            client,
+            prefix: DEFAULT_PREFIX.into(),
+            timeout: DEFAULT_TIMEOUT,
+            window: Arc::default(),
+        }
     }
 
-    /// Sends API requests under `prefix`, in place of `$JS.API`.
+    /// Sends API requests under `prefix`, in place of `$JS.API`. Writes to buckets go
+    /// [under it](Self::bucket_subject) too.
     pub fn with_prefix(self, prefix: impl ToSubject) -> Result<Self, Error> {
         Ok(Self { prefix: prefix.to_subject()?.as_str().into(), ..self })
     }
@@ -73,6 +80,16 @@ impl Context {
     /// How long it waits for each answer.
     pub fn timeout(&self) -> Duration {
         self.timeout
+    }
+
+    /// Where to publish what a bucket stores as `subject`: under the [prefix](Self::with_prefix),
+    /// if one is set, so that it reaches the same JetStream as the requests do.
+    pub fn bucket_subject(&self, subject: impl ToSubject) -> Result<Subject, Error> {
+        let subject = subject.to_subject()?;
+        match &*self.prefix {
+            DEFAULT_PREFIX => Ok(subject),
+            _ => self.subject(subject),
+        }
     }
 
     /// The account's limits and use.

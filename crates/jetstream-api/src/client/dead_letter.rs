@@ -1,15 +1,20 @@
 //! Dead letters: what their headers say, and sending them back.
 
-use gnatwire_core::{Headers, Subject, ToSubject};
+use std::collections::BTreeMap;
+
+use gnatwire_core::{Headers, PublishError, Subject, ToSubject};
 
 use super::{Error, Publish, StoredMessage, Stream};
-use crate::header;
+use crate::{ErrorCode, header};
 
 const STREAM: &str = "Gnatwire-Stream";
 const CONSUMER: &str = "Gnatwire-Consumer";
 const SEQUENCE: &str = "Gnatwire-Sequence";
 const DELIVERIES: &str = "Gnatwire-Deliveries";
 const REASON: &str = "Gnatwire-Reason";
+const HOPS: &str = "Gnatwire-Hops";
+
+const MAX_FAILURES_NAMED: usize = 1000;
 
 /// Where a dead letter came from, and why. [`ConsumerConfig::dead_letter`] turns them on.
 ///
@@ -42,6 +47,24 @@ impl DeadLetter {
     }
 }
 
+/// What [`Stream::redrive`] did.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Redriven {
+    /// How many letters went back.
+    pub sent: u64,
+    /// The first 1,000 that were refused, by sequence in the stream that still holds them, and why.
+    pub failed: BTreeMap<u64, Error>,
+    /// How many were refused in all.
+    pub failed_count: u64,
+}
+
+enum Outcome {
+    Sent,
+    Refused(Error),
+    NoLetter,
+}
+
 impl StoredMessage {
     /// Where it came from and why, if it is a dead letter.
     pub fn dead_letter(&self) -> Option<DeadLetter> {
@@ -50,14 +73,17 @@ impl StoredMessage {
 }
 
 impl Stream {
-    /// Sends this stream's dead letters under `prefix` back to their subjects, oldest first, and
-    /// returns how many. Those that arrive meanwhile stay, so a message that fails again does not
-    /// go round. Every consumer of the original subject sees a new message.
+    /// Sends this stream's dead letters under `prefix` back to their subjects, oldest first.
+    /// Those that arrive meanwhile stay, so a message that fails again does not go round.
+    /// Every consumer of the original subject sees a new message.
     ///
-    /// Each loses its `Gnatwire-` headers, and is removed from here once it is stored there. The
-    /// first that cannot be stored ends the call with its error. Each has a message id that is the
-    /// same on every attempt, so repeating the call after a crash doubles nothing within the other
-    /// stream's duplicate window.
+    /// Each loses its `Gnatwire-` headers, and is removed from here once it is stored there. One
+    /// that is refused stays, is named in the result, and holds up none behind it. A request that
+    /// gets no answer ends the call with its error.
+    ///
+    /// Each has a message id that is the same on every attempt, so repeating the call after a crash
+    /// doubles nothing within the other stream's duplicate window. A letter that has no room for
+    /// the id goes without it, and can be doubled.
     ///
     /// ```
     /// # use gnatwire_jetstream_api::{ConsumerConfig, StreamConfig};
@@ -65,24 +91,33 @@ impl Stream {
     /// # fn main() { with_jetstream!(jetstream, {
     /// let dead = jetstream.create_stream(StreamConfig::new("DEAD").subjects(["dead.>"])).await?;
     /// // Once the fault is mended, `dead.orders.new` goes back to `orders.new`.
-    /// println!("{} sent back", dead.redrive("dead").await?);
+    /// println!("{} sent back", dead.redrive("dead").await?.sent);
     /// # }) }
     /// ```
-    pub async fn redrive(&self, prefix: impl ToSubject) -> Result<u64, Error> {
+    pub async fn redrive(&self, prefix: impl ToSubject) -> Result<Redriven, Error> {
         let prefix = prefix.to_subject()?;
         let (filter, last) = (format!("{prefix}.>"), self.last_removable().await?);
-        let (mut next, mut count) = (1, 0);
+        let (mut next, mut redriven) = (1, Redriven::default());
         while let Some(letter) = self.get_next_message(&filter, next).await?
             && letter.sequence <= last
         {
             next = letter.sequence.saturating_add(1);
-            count += u64::from(self.send_back(&prefix, letter).await?);
+            match self.send_back(&prefix, &letter).await? {
+                Outcome::Sent => redriven.sent += 1,
+                Outcome::Refused(error) => {
+                    redriven.failed_count += 1;
+                    if redriven.failed.len() < MAX_FAILURES_NAMED {
+                        redriven.failed.insert(letter.sequence, error);
+                    }
+                }
+                Outcome::NoLetter => {}
+            }
         }
-        Ok(count)
+        Ok(redriven)
     }
 
     /// As [`redrive`](Self::redrive), for the one at `sequence` in this stream. Returns whether a
-    /// dead letter under `prefix` was there.
+    /// dead letter under `prefix` was there. A refusal is an error.
     pub async fn redrive_message(
         &self,
         prefix: impl ToSubject,
@@ -90,9 +125,11 @@ impl Stream {
     ) -> Result<bool, Error> {
         let prefix = prefix.to_subject()?;
         self.last_removable().await?;
-        match self.get_message(sequence).await? {
-            Some(letter) => self.send_back(&prefix, letter).await,
-            None => Ok(false),
+        let Some(letter) = self.get_message(sequence).await? else { return Ok(false) };
+        match self.send_back(&prefix, &letter).await? {
+            Outcome::Sent => Ok(true),
+            Outcome::Refused(error) => Err(error),
+            Outcome::NoLetter => Ok(false),
         }
     }
 
@@ -107,26 +144,53 @@ impl Stream {
         }
     }
 
-    async fn send_back(&self, prefix: &Subject, letter: StoredMessage) -> Result<bool, Error> {
+    async fn send_back(&self, prefix: &Subject, letter: &StoredMessage) -> Result<Outcome, Error> {
         let original =
             letter.subject.strip_prefix(prefix.as_str()).and_then(|it| it.strip_prefix('.'));
         let Some(original) = original.filter(|_| letter.dead_letter().is_some()) else {
-            return Ok(false);
+            return Ok(Outcome::NoLetter);
         };
-        let mut headers = letter.headers.clone();
-        for name in [STREAM, CONSUMER, SEQUENCE, DELIVERIES, REASON, header::EXPECTED_STREAM] {
-            headers.remove(name);
+        match self.publish_again(&Subject::from_wire(original.as_bytes()), letter).await {
+            Ok(()) => {}
+            Err(error @ (Error::TimedOut | Error::Closed)) => return Err(error),
+            Err(error) => return Ok(Outcome::Refused(error)),
         }
-        // The time tells it from a letter of an earlier stream of this name.
-        let id =
-            format!("redrive.{}.{}.{}", self.name(), letter.sequence, letter.time.as_nanosecond());
-        let publish = Publish::new(letter.payload.clone()).headers(headers).message_id(id);
-        let original = Subject::from_wire(original.as_bytes());
-        self.context().send_publish(original, publish).await?.await?;
         match self.delete_message(letter.sequence).await {
             // A limit or another caller may have removed it first.
             Err(error) if self.get_message(letter.sequence).await?.is_some() => Err(error),
-            _ => Ok(true),
+            _ => Ok(Outcome::Sent),
         }
     }
+
+    async fn publish_again(&self, subject: &Subject, letter: &StoredMessage) -> Result<(), Error> {
+        let mut headers = letter.headers.clone();
+        let marks = [STREAM, CONSUMER, SEQUENCE, DELIVERIES, REASON, HOPS];
+        for name in marks.into_iter().chain([header::EXPECTED_STREAM, header::MSG_ID]) {
+            headers.remove(name);
+        }
+        if headers.iter().next().is_none() {
+            // Even an empty block counts toward the size.
+            headers = Headers::default();
+        }
+        let plain = Publish::new(letter.payload.clone()).headers(headers);
+        // The time tells it from a letter of an earlier stream of this name.
+        let id =
+            format!("redrive.{}.{}.{}", self.name(), letter.sequence, letter.time.as_nanosecond());
+        match self.store(subject, plain.clone().message_id(id)).await {
+            Err(error) if is_about_size(&error) => self.store(subject, plain).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn store(&self, subject: &Subject, publish: Publish) -> Result<(), Error> {
+        self.context().send_publish(subject, publish).await?.await.map(drop)
+    }
+}
+
+fn is_about_size(error: &Error) -> bool {
+    matches!(error, Error::Publish(PublishError::TooLarge { .. }))
+        || matches!(
+            error.code(),
+            Some(ErrorCode::StreamMessageExceedsMaximum | ErrorCode::StreamHeaderExceedsMaximum)
+        )
 }

@@ -48,7 +48,7 @@ mod window;
 
 pub use consumer::Consumer;
 pub use context::Context;
-pub use dead_letter::DeadLetter;
+pub use dead_letter::{DeadLetter, Redriven};
 pub use error::Error;
 pub use message::{Message, MessageInfo};
 pub use messages::{Fetch, Messages, Prefetch};

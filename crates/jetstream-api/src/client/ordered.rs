@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::puller::{PATIENCE, Plan, Puller, backoff};
 use super::{Error, Message, Prefetch, Stream, tidy_up};
-use crate::{ConsumerConfig, DeliverPolicy};
+use crate::{ConsumerConfig, DeliverPolicy, ErrorCode};
 
 /// The server deletes a consumer that is left behind, or whose reader pauses, after this long.
 const INACTIVE_THRESHOLD: Duration = Duration::from_secs(300);
@@ -88,6 +88,8 @@ impl Stream {
     /// ```
     pub async fn ordered(&self, ordered: Ordered) -> Result<OrderedMessages, Error> {
         let ordered = Ordered { prefetch: ordered.prefetch.checked()?, ..ordered };
+        // Not the cached info: this handle may be older than the stream that has its name now.
+        let info = self.info().await?;
         let reader = Reader::open(self, ordered.clone()).await?;
         // "New" is to mean the same later on.
         let resume_at =
@@ -95,7 +97,10 @@ impl Stream {
         Ok(OrderedMessages {
             stream: self.clone(),
             ordered,
+            created: info.created,
+            horizon: info.state.last_seq,
             resume_at,
+            is_repeating: false,
             pending_at_start: reader.pending,
             state: State::Reading(Box::new(reader)),
         })
@@ -128,10 +133,24 @@ impl Reader {
         Ok(Self { puller, first, pending, _lease: lease })
     }
 
-    async fn reopen(stream: Stream, ordered: Ordered) -> Result<Box<Self>, Error> {
+    /// Opens one on the stream that was made at `created`, and on no other of its name.
+    async fn open_on(stream: &Stream, created: Timestamp, ordered: Ordered) -> Result<Self, Error> {
+        let reader = Self::open(stream, ordered).await?;
+        // Asked second, so that the stream cannot be replaced unseen between the two.
+        match stream.info().await?.created == created {
+            true => Ok(reader),
+            false => Err(Error::Api(ErrorCode::StreamNotFound.into())),
+        }
+    }
+
+    async fn reopen(
+        stream: Stream,
+        created: Timestamp,
+        ordered: Ordered,
+    ) -> Result<Box<Self>, Error> {
         let mut failures = 0;
         loop {
-            match Self::open(&stream, ordered.clone()).await {
+            match Self::open_on(&stream, created, ordered.clone()).await {
                 Err(error) if error.is_passing() && failures < PATIENCE => failures += 1,
                 Err(Error::Unavailable) => return Err(Error::Closed),
                 outcome => return outcome.map(Box::new),
@@ -163,15 +182,21 @@ enum State {
 /// A stream's messages in order, as an endless [`Stream`](futures_util::Stream).
 ///
 /// After a gap, a missed heartbeat or the loss of its consumer, it goes on with a new consumer from
-/// where it was. From there it yields every match, even if it began with the last of each subject.
-/// Any error is its last item: the stream has been deleted, say, or the server has stopped.
+/// where it was. Any error is its last item: the server has stopped, say, or the stream has been
+/// deleted, even if another has taken its name.
 /// Dropping it deletes its consumer.
 #[must_use = "dropping this deletes its consumer"]
 pub struct OrderedMessages {
     stream: Stream,
     ordered: Ordered,
-    /// Where a new consumer starts, if not where the first was asked to.
+    /// When the stream was made, and its last sequence when this was opened.
+    created: Timestamp,
+    horizon: u64,
+    /// Where to go on, if not where the first consumer was asked to start.
     resume_at: Option<u64>,
+    /// Whether the consumer goes through the last of each subject anew. Only what it has from
+    /// `resume_at` to `horizon` is wanted.
+    is_repeating: bool,
     pending_at_start: u64,
     state: State,
 }
@@ -187,12 +212,21 @@ impl OrderedMessages {
         self.pending_at_start
     }
 
+    /// The stream's last sequence just before it was opened.
+    pub(super) fn horizon(&self) -> u64 {
+        self.horizon
+    }
+
     fn reopen(&mut self) {
         let mut ordered = self.ordered.clone();
-        if let Some(sequence) = self.resume_at {
+        if ordered.config.deliver_policy == DeliverPolicy::LastPerSubject {
+            self.is_repeating = *self.resume_at.get_or_insert(1) <= self.horizon;
+        }
+        if let Some(sequence) = self.resume_at.filter(|_| !self.is_repeating) {
             ordered = ordered.start_sequence(sequence);
         }
-        self.state = State::Reopening(Reader::reopen(self.stream.clone(), ordered).boxed());
+        let opening = Reader::reopen(self.stream.clone(), self.created, ordered);
+        self.state = State::Reopening(opening.boxed());
     }
 }
 
@@ -204,8 +238,15 @@ impl futures_util::Stream for OrderedMessages {
             match &mut self.state {
                 State::Reading(reader) => match ready!(reader.puller.poll_next(cx)) {
                     Some(Ok(message)) => {
-                        self.resume_at = Some(message.info().stream_sequence.saturating_add(1));
-                        return Poll::Ready(Some(Ok(message)));
+                        let sequence = message.info().stream_sequence;
+                        if self.is_repeating && sequence > self.horizon {
+                            // Every message since the opening is due, and this consumer skips some.
+                            self.resume_at = Some(self.horizon + 1);
+                            self.reopen();
+                        } else if !self.is_repeating || Some(sequence) >= self.resume_at {
+                            self.resume_at = Some(sequence.saturating_add(1));
+                            return Poll::Ready(Some(Ok(message)));
+                        }
                     }
                     Some(Err(Error::TimedOut | Error::ConsumerDeleted)) => self.reopen(),
                     last => break last,

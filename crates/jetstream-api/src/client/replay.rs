@@ -31,6 +31,8 @@ pub struct Replay {
     messages: OrderedMessages,
     /// The last sequence read from the backlog.
     position: u64,
+    /// The consumer that delivered it.
+    consumer: String,
     /// `None` once its end has been reported.
     backlog: Option<Backlog>,
 }
@@ -43,10 +45,16 @@ impl Replay {
         ordered: Ordered,
         position: u64,
     ) -> Result<Self, Error> {
-        let horizon = stream.info().await?.state.last_seq;
         let messages = stream.ordered(ordered.filters(&filters)).await?;
-        let backlog = Some(Backlog::new(horizon, messages.pending_at_start(), 0));
-        Ok(Self { stream: stream.clone(), filters, messages, position, backlog })
+        let backlog = Some(Backlog::new(messages.horizon(), messages.pending_at_start(), 0));
+        Ok(Self {
+            stream: stream.clone(),
+            filters,
+            messages,
+            position,
+            consumer: String::new(),
+            backlog,
+        })
     }
 
     /// The next step, or `None` once the messages have ended.
@@ -69,7 +77,8 @@ impl Replay {
         let Some(message) = message.transpose()? else { return Ok(None) };
         if let Some(backlog) = &mut self.backlog {
             let info = message.info();
-            if info.consumer_sequence == 1 {
+            if info.consumer != self.consumer {
+                info.consumer.clone_into(&mut self.consumer);
                 // A consumer that stands in for a lost one has a count of its own.
                 *backlog =
                     Backlog::new(backlog.horizon, info.pending.saturating_add(1), backlog.round);

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{Discard, ErrorCode, StreamConfig};
+use gnatwire_jetstream_api::{Discard, ErrorCode, StorageKind, StreamConfig};
 use gnatwire_kv::{self as kv, Config, Error};
 
 use crate::Server;
@@ -85,4 +85,40 @@ async fn a_value_above_the_limit_is_refused_and_the_old_one_stays() {
     let Err(Error::JetStream(error)) = bucket.put("k", "five!").await else { panic!() };
     assert_eq!(error.code(), Some(ErrorCode::StreamMessageExceedsMaximum));
     assert_eq!(bucket.get("k").await.unwrap().unwrap(), "four");
+}
+
+#[tokio::test]
+async fn writes_go_under_the_prefix_of_the_context() {
+    let server = Server::start().await;
+    let client = server.context.client().clone();
+    let mut requests = client.subscribe("FAR.>").await.unwrap();
+    let (seen, mut writes) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        while let Some(Ok(mut request)) = requests.next().await {
+            let mut subject = request.subject.replacen("FAR.", "", 1);
+            match subject.starts_with('$') {
+                true => seen.send(subject.clone()).unwrap(),
+                false => subject.insert_str(0, "$JS.API."),
+            }
+            request.subject = subject.parse().unwrap();
+            client.publish_message(request).await.unwrap();
+        }
+    });
+    let far = server.context.clone().with_prefix("FAR").unwrap();
+    let bucket = kv::create_bucket(&far, Config::new("b")).await.unwrap();
+    bucket.put("k", "v").await.unwrap();
+    assert_eq!(writes.try_recv().unwrap(), "$KV.b.k");
+    assert_eq!(bucket.get("k").await.unwrap().unwrap(), "v");
+}
+
+#[test]
+fn setters_set_their_fields() {
+    let (ttl, marker) = (Duration::from_secs(9), Duration::from_secs(2));
+    let config = Config::new("b").description("d").history(3).ttl(ttl).marker_ttl(marker);
+    let config = config.max_value_size(4).max_bytes(5).replicas(6).metadata("k", "v");
+    let config = config.storage(StorageKind::Memory).republish(Default::default());
+    assert_eq!((config.description.as_deref(), &*config.metadata["k"]), (Some("d"), "v"));
+    assert_eq!((config.history, config.ttl, config.marker_ttl), (3, Some(ttl), Some(marker)));
+    assert_eq!((config.max_value_size, config.max_bytes, config.replicas), (Some(4), Some(5), 6));
+    assert_eq!((config.storage, config.republish), (StorageKind::Memory, Some(Default::default())));
 }

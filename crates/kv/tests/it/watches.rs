@@ -126,3 +126,21 @@ async fn a_watch_outlives_its_consumer_but_not_its_bucket() {
     assert!(matches!(watch.next().await, Some(Err(Error::BucketNotFound(_)))));
     assert!(watch.next().await.is_none());
 }
+
+#[tokio::test]
+async fn a_listing_that_loses_its_consumer_has_each_live_key_once() {
+    let server = Server::start().await;
+    let bucket = server.bucket(|config| config.history = 5).await;
+    let mut expected: Vec<String> = (0..2100).map(|n| format!("k{n}")).collect();
+    for key in expected.iter().map(String::as_str).chain(["gone", "z", "z"]) {
+        bucket.put(key, "v").await.unwrap();
+    }
+    bucket.delete("gone").await.unwrap();
+    expected.push("z".into());
+    let mut keys = bucket.keys().await.unwrap().map_ok(|key| key.to_string());
+    assert_eq!(keys.try_next().await.unwrap().unwrap(), "k0");
+    for name in bucket.stream().consumer_names().await.unwrap() {
+        bucket.stream().delete_consumer(name).await.unwrap();
+    }
+    assert_eq!(keys.try_collect::<Vec<_>>().await.unwrap(), expected[1..]);
+}

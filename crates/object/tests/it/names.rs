@@ -1,3 +1,6 @@
+use std::time::Duration;
+
+use gnatwire_jetstream_api::StorageKind;
 use gnatwire_object::{self as object, Config, Error, Event, Metadata, Watch};
 use tokio::io::AsyncReadExt;
 
@@ -115,4 +118,39 @@ async fn a_cycle_of_links_is_an_error() {
         bucket.link(name, target).await.unwrap();
     }
     assert!(matches!(bucket.get("a").await, Err(Error::TooManyLinks(_))));
+}
+
+#[tokio::test]
+async fn writes_go_under_the_prefix_of_the_context() {
+    let (server, near) = Server::start().await;
+    let client = server.context.client().clone();
+    let mut requests = client.subscribe("FAR.>").await.unwrap();
+    let (seen, mut writes) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        while let Some(Ok(mut request)) = requests.next().await {
+            let mut subject = request.subject.replacen("FAR.", "", 1);
+            match subject.starts_with('$') {
+                true => seen.send(subject.clone()).unwrap(),
+                false => subject.insert_str(0, "$JS.API."),
+            }
+            request.subject = subject.parse().unwrap();
+            client.publish_message(request).await.unwrap();
+        }
+    });
+    let far = server.context.clone().with_prefix("FAR").unwrap();
+    let bucket = object::open_bucket(&far, "b").await.unwrap();
+    bucket.put("o", &b"content"[..]).await.unwrap();
+    assert!(writes.try_recv().unwrap().starts_with("$O.b.C."));
+    assert!(writes.try_recv().unwrap().starts_with("$O.b.M."));
+    assert_eq!(read(&near, "o").await.unwrap(), b"content");
+}
+
+#[test]
+fn setters_set_their_fields() {
+    let (ttl, memory) = (Duration::from_secs(9), StorageKind::Memory);
+    let config = Config::new("b").description("d").ttl(ttl).max_bytes(5).storage(memory);
+    let config = config.replicas(3).metadata("k", "v");
+    assert_eq!((config.description.as_deref(), &*config.metadata["k"]), (Some("d"), "v"));
+    assert_eq!((config.ttl, config.max_bytes), (Some(ttl), Some(5)));
+    assert_eq!((config.storage, config.replicas), (memory, 3));
 }

@@ -9,7 +9,7 @@ async fn dead_stream(rig: &Rig) -> Stream {
 }
 
 async fn bury(rig: &Rig, subject: &str) {
-    let block = "NATS/1.0\r\nTrace: 7\r\nGnatwire-Stream: S\r\nGnatwire-Consumer: C\r\n\
+    let block = "NATS/1.0\r\nTrace: 7\r\nGnatwire-Hops: 1\r\nGnatwire-Stream: S\r\nGnatwire-Consumer: C\r\n\
         Gnatwire-Sequence: 4\r\nGnatwire-Deliveries: 2\r\nGnatwire-Reason: why\r\n\r\n";
     let headers = Headers::from_wire(block.into());
     rig.js.publish_with_headers(subject, headers, "body").await.unwrap().await.unwrap();
@@ -28,7 +28,7 @@ async fn letters_go_back_without_their_marks_and_other_messages_stay() {
     assert_eq!((letter.sequence, letter.deliveries), (4, 2));
 
     assert_eq!(dead.redrive_message("dead.x", 3).await, Ok(false));
-    assert_eq!(dead.redrive("dead.x").await, Ok(2));
+    assert_eq!(dead.redrive("dead.x").await.unwrap().sent, 2);
     assert_eq!(dead.info().await.unwrap().state.messages, 2);
     for (seq, subject) in [(1, "s.a"), (2, "s.b")] {
         let back = rig.stream.get_message(seq).await.unwrap().unwrap();
@@ -43,10 +43,10 @@ async fn a_letter_that_is_not_stored_stays() {
     let rig = Rig::start().await;
     let dead = dead_stream(&rig).await;
     bury(&rig, "dead.nowhere").await;
-    assert_eq!(dead.redrive("dead").await, Err(Error::NoStream));
+    assert_eq!(dead.redrive_message("dead", 1).await, Err(Error::NoStream));
     let narrow = StreamConfig::new("N").subjects(["nowhere"]).max_msg_size(1);
     rig.js.create_stream(narrow).await.unwrap();
-    assert!(dead.redrive("dead").await.unwrap_err().api().is_some());
+    assert!(dead.redrive("dead").await.unwrap().failed[&1].api().is_some());
     assert!(dead.get_message(1).await.unwrap().is_some());
 
     rig.js.update_stream(dead.cached_info().config.clone().deny_delete(true)).await.unwrap();
@@ -76,7 +76,7 @@ async fn a_repeat_after_a_crash_between_the_two_steps_doubles_nothing() {
     }
     assert_eq!(rig.stream.info().await.unwrap().state.messages, 1);
 
-    assert_eq!(dead.redrive("dead").await, Ok(1));
+    assert_eq!(dead.redrive("dead").await.unwrap().sent, 1);
     assert_eq!(rig.stream.info().await.unwrap().state.messages, 1);
     assert_eq!(dead.info().await.unwrap().state.messages, 0);
 }
@@ -107,7 +107,42 @@ async fn a_poison_message_is_set_aside_frees_its_key_and_comes_back() {
     assert_eq!((&*letter.stream, &*letter.consumer), ("S", "C"));
     assert_eq!((letter.sequence, letter.deliveries), (1, 1));
     assert!(letter.reason.contains("no such card"), "{letter:?}");
-    assert_eq!(dead.redrive("dead").await, Ok(1));
+    assert_eq!(dead.redrive("dead").await.unwrap().sent, 1);
     let back = next("s.a.1").await;
     assert_eq!((back.info().stream_sequence, back.dead_letter()), (4, None));
+}
+
+#[tokio::test]
+async fn refused_letters_are_named_up_to_a_limit_and_hold_up_no_other() {
+    let rig = Rig::start().await;
+    let dead = dead_stream(&rig).await;
+    for _ in 0..1001 {
+        bury(&rig, "dead.nowhere").await;
+    }
+    bury(&rig, "dead.s.a").await;
+    let redriven = dead.redrive("dead").await.unwrap();
+    assert_eq!((redriven.sent, redriven.failed_count), (1, 1001));
+    assert!(redriven.failed.into_iter().eq((1..=1000).map(|seq| (seq, Error::NoStream))));
+    assert_eq!(dead.info().await.unwrap().state.messages, 1001);
+}
+
+#[tokio::test]
+async fn a_letter_with_no_room_for_an_id_goes_back_without() {
+    for (size, is_stream_limit) in [(1 << 20, false), (100, true)] {
+        let rig = Rig::start().await;
+        let dead = dead_stream(&rig).await;
+        if is_stream_limit {
+            let config = rig.stream.cached_info().config.clone().max_msg_size(100);
+            rig.js.update_stream(config).await.unwrap();
+        }
+        let config = ConsumerConfig::durable("C").dead_letter("dead");
+        let consumer = rig.stream.create_consumer(config).await.unwrap();
+        rig.fill([size]).await;
+        let mut messages = consumer.messages().await.unwrap();
+        soon(messages.next()).await.unwrap().unwrap().term().await.unwrap();
+        until(async || dead.info().await.unwrap().state.messages == 1).await;
+        assert_eq!(dead.redrive("dead").await.unwrap().sent, 1);
+        let back = rig.stream.get_message(2).await.unwrap().unwrap();
+        assert_eq!((back.payload.len(), back.headers.iter().count()), (size, 0));
+    }
 }

@@ -77,3 +77,43 @@ async fn it_ends_with_an_error_when_the_stream_or_the_server_goes() {
     rig.stop().await;
     assert_eq!(soon(messages.next()).await.unwrap().unwrap_err(), Error::Closed);
 }
+
+#[tokio::test]
+async fn a_new_stream_of_the_same_name_ends_old_reads_and_serves_new_ones() {
+    let rig = Rig::start().await;
+    rig.fill([1]).await;
+    let mut messages = rig.stream.ordered(Ordered::new()).await.unwrap();
+    assert_eq!(next_sequence(&mut messages).await, 1);
+    rig.js.delete_stream("S").await.unwrap();
+    rig.js.create_stream(rig.stream.cached_info().config.clone()).await.unwrap();
+    rig.fill([1]).await;
+    let error = soon(messages.next()).await.unwrap().unwrap_err();
+    assert_eq!(error.code(), Some(ErrorCode::StreamNotFound));
+
+    let mut messages = rig.stream.ordered(Ordered::new()).await.unwrap();
+    rig.js.update_stream(rig.stream.cached_info().config.clone().max_msgs(9)).await.unwrap();
+    delete_consumers(&rig).await;
+    assert_eq!(next_sequence(&mut messages).await, 1);
+}
+
+#[tokio::test]
+async fn after_a_loss_it_reads_the_last_of_each_subject_and_then_every_newer_message() {
+    for lost_after in 0..6 {
+        let rig = Rig::start().await;
+        for subject in ["s.a", "s.b", "s.b", "s.c", "s.c", "s.d", "s.d"] {
+            rig.js.publish(subject, "").await.unwrap().await.unwrap();
+        }
+        let ordered = Ordered::new().filters(["s.>"]).deliver(DeliverPolicy::LastPerSubject);
+        let ordered = ordered.prefetch(Prefetch::new().max_messages(1));
+        let mut messages = rig.stream.ordered(ordered).await.unwrap();
+        for _ in 0..2 {
+            rig.js.publish("s.e", "").await.unwrap().await.unwrap();
+        }
+        for (read, seq) in [1, 3, 5, 7, 8, 9].into_iter().enumerate() {
+            if read == lost_after {
+                delete_consumers(&rig).await;
+            }
+            assert_eq!(next_sequence(&mut messages).await, seq, "{lost_after}");
+        }
+    }
+}
