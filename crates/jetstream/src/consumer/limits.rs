@@ -58,3 +58,7 @@ pub(super) const MAX_LETTER_HOPS: u64 = 4;
 /// Consumers whose last dead letters a stream remembers, at 16 bytes a slot. Past that it forgets
 /// the one that has been quiet longest.
 pub(super) const MAX_LETTER_SOURCES: usize = 10_000;
+
+/// Deliveries are logged as ranges and replayed one by one, so each counts as this many bytes of log.
+/// That bounds a restart to about half a million of them.
+pub(super) const DELIVERY_REPLAY_COST: u64 = 64;

@@ -193,14 +193,17 @@ impl Consumers {
         let before = consumer.progress.delivered().delivery;
         let posted = consumer.post(&mut self.scratch, turn);
         let stop = posted.and_then(|()| consumer.deliver(&mut self.scratch, turn));
-        let has_delivered = consumer.progress.delivered().delivery != before;
+        let deliveries = consumer.progress.delivered().delivery.saturating_sub(before);
+        if consumer.logging != machine::Logging::Off {
+            turn.store.add_replay_cost(deliveries.saturating_mul(limits::DELIVERY_REPLAY_COST));
+        }
         match stop {
             Ok(Stop::Waiting) => {}
             Ok(Stop::Full) => self.agenda.wake(id),
             Err(error) if error.is_transient() => consumer.pace.hold(turn.now + READ_RETRY),
             Err(error) => self.fail(error),
         }
-        if has_delivered {
+        if deliveries > 0 {
             self.expect_departure(id, turn);
         }
     }

@@ -96,6 +96,12 @@ impl Store {
             && !(self.stopped || checkpoints.is_busy() || self.upkeep.is_resting())
     }
 
+    /// Says that replaying the latest notes takes as long as `bytes` more of log would, which brings
+    /// the next checkpoint nearer. A short note can stand for much work, as one about a range does.
+    pub fn add_replay_cost(&mut self, bytes: u64) {
+        self.checkpoints.replay_cost = self.checkpoints.replay_cost.saturating_add(bytes);
+    }
+
     /// Captures the state, with the caller's blobs that `changed`: `None` deletes one, and those not
     /// named carry over. The blobs must reflect every note so far, as these will not be replayed again.
     ///

@@ -251,3 +251,13 @@ fn a_last_delivery_is_not_given_up_before_it_has_left() {
     rig.restart();
     assert_eq!(rig.fetch(1), [1]);
 }
+
+#[test]
+fn deliveries_bring_a_checkpoint_nearer_though_their_notes_are_short() {
+    let mut rig = holding(&"a".repeat(500), json!({}));
+    rig.checkpoint();
+    rig.store.add_replay_cost(gnatwire_store::FolderOptions::default().checkpoint_bytes - 20_000);
+    assert!(!rig.store.wants_checkpoint());
+    assert_eq!(rig.fetch(500).len(), 500);
+    assert!(rig.store.wants_checkpoint());
+}
