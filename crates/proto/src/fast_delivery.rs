@@ -7,25 +7,42 @@ use crate::message::MessageRef;
 
 /// The longest line written here.
 const ROOM: usize = 96;
-/// `MSG`, four spaces, at most four digits, and the line's end.
-const FIXED: usize = 13;
+/// Four spaces, at most four digits, and the line's end.
+const FIXED: usize = 10;
 
 /// Writes the line and returns true, or leaves `out` alone.
 #[inline(always)]
 pub(crate) fn encode_head(message: &MessageRef<'_>, sid: Token<'_>, out: &mut Vec<u8>) -> bool {
-    let (size, reply) = (message.payload.len(), message.reply.map_or(0, |reply| reply.len()));
-    let fits = message.subject.len() + sid.len() + reply <= ROOM - FIXED;
+    encode_line(b"MSG", [Some(message.subject), Some(sid), message.reply], message, out)
+}
+
+/// The same for any operation whose line is up to three arguments and the size.
+#[inline(always)]
+pub(crate) fn encode_line<const N: usize>(
+    operation: &[u8; N],
+    [first, second, third]: [Option<Token<'_>>; 3],
+    message: &MessageRef<'_>,
+    out: &mut Vec<u8>,
+) -> bool {
+    let len = |argument: Option<Token<'_>>| argument.map_or(0, |argument| argument.len());
+    let size = message.payload.len();
+    let fits = len(first) + len(second) + len(third) <= ROOM - FIXED - N;
     if !(fits && size < 10_000 && message.headers.is_empty()) {
         return false;
     }
     let start = out.len();
     out.extend_from_slice(&[b' '; ROOM]);
     let line = &mut out[start..];
-    line[..3].copy_from_slice(b"MSG");
-    let mut at = put(line, 4, &message.subject);
-    at = put(line, at, &sid);
-    if let Some(reply) = message.reply {
-        at = put(line, at, &reply);
+    line[..N].copy_from_slice(operation);
+    let mut at = N + 1;
+    if let Some(first) = first {
+        at = put(line, at, &first);
+    }
+    if let Some(second) = second {
+        at = put(line, at, &second);
+    }
+    if let Some(third) = third {
+        at = put(line, at, &third);
     }
 
     // Four digits, shifted to drop the leading zeros, with the line's end behind them.

@@ -27,7 +27,7 @@ pub(crate) fn decode(input: &[u8], limits: Limits) -> Option<(MessageRef<'_>, us
 
 /// Splits before the first space or control byte, testing eight bytes at a time.
 #[inline(always)]
-fn token(input: &[u8]) -> Option<(Token<'_>, &[u8])> {
+pub(crate) fn token(input: &[u8]) -> Option<(Token<'_>, &[u8])> {
     let mut len = 0;
     loop {
         let rest = input.get(len..)?;

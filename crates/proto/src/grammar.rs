@@ -109,7 +109,18 @@ impl<'a> ControlLine<'a> {
             (true, [reply, headers, total]) => (Some(*reply), size(headers), size(total)),
             _ => return Err(DecodeError::BadArguments.into()),
         };
-        let sizes = header_len.zip(total).filter(|(header_len, total)| header_len <= total);
+        self.body(subject, reply, header_len.zip(total), limits)
+    }
+
+    /// Reads the body after the line, given its announced header size and total size.
+    pub(crate) fn body(
+        &self,
+        subject: Token<'a>,
+        reply: Option<Token<'a>>,
+        sizes: Option<(usize, usize)>,
+        limits: Limits,
+    ) -> Result<(MessageRef<'a>, usize), Halt> {
+        let sizes = sizes.filter(|(header_len, total)| header_len <= total);
         let (header_len, total) = sizes.ok_or(DecodeError::BadArguments)?;
         if total > limits.max_payload {
             return Err(

@@ -1,4 +1,5 @@
-//! An incremental, zero-copy codec for the NATS client protocol, in both directions. No I/O.
+//! An incremental, zero-copy codec for the NATS protocols: a client's, in both directions, and
+//! those between servers. No I/O.
 //!
 //! | Type | Use |
 //! |---|---|
@@ -7,6 +8,8 @@
 //! | [`Token`], [`Line`] | Fields that cannot break out of their protocol line |
 //! | [`Headers`] | A message's header block |
 //! | [`Info`], [`Connect`] | The JSON of the handshake |
+//! | [`LinkFrame`], [`Dialect`] | What servers send over routes, gateways and leaf links |
+//! | [`LinkInfo`], [`LinkConnect`] | The JSON of their handshakes |
 //!
 //! Decoding keeps no state and allocates nothing. Give it the bytes that you have; it returns a
 //! frame that borrows from them, or asks for more. The outcome does not depend on how the bytes
@@ -33,6 +36,7 @@ mod field;
 mod grammar;
 mod handshake;
 mod headers;
+mod link;
 mod message;
 mod server_frame;
 
@@ -41,5 +45,8 @@ pub use decode::{DecodeError, Decoded, Limits};
 pub use field::{Line, Token, TokenBuf};
 pub use handshake::{Connect, Info, JsonError, Secret};
 pub use headers::{HeaderError, Headers};
+pub use link::{
+    Dialect, LinkConnect, LinkFrame, LinkInfo, LinkInterest, LinkMessage, LinkRule, Queues,
+};
 pub use message::MessageRef;
 pub use server_frame::ServerFrame;

@@ -70,7 +70,7 @@ impl<'a> MessageRef<'a> {
 }
 
 #[inline(always)]
-fn write_argument(out: &mut Vec<u8>, argument: &[u8]) {
+pub(crate) fn write_argument(out: &mut Vec<u8>, argument: &[u8]) {
     out.extend_from_slice(argument);
     out.push(b' ');
 }

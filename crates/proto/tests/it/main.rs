@@ -5,6 +5,7 @@ mod examples;
 mod frames;
 mod handshake;
 mod headers;
+mod links;
 
 fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {
