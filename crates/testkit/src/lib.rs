@@ -7,7 +7,9 @@
 //! - [`transcript`] replays recorded conversations of the client protocol.
 //! - [`history`] gives two servers the same random JetStream requests, and compares the answers.
 //! - [`Client`] makes requests, one at a time.
+//! - [`certificates`] makes authorities and certificates for TLS.
 
+pub mod certificates;
 mod client;
 pub mod history;
 mod message;
