@@ -6,35 +6,41 @@
 //! |---|---|
 //! | [`Broker`], [`Options`] | A broker that serves any byte stream, and its settings |
 //! | [`Client`], [`Subscription`], [`Request`], [`Message`] | Messaging inside the process |
+//! | [`accounts`], [`access`] | Separate subject spaces; authentication and permissions |
 //! | [`stats`] | Snapshots for monitoring |
-//! | [`routing`] | The seam for new kinds of receiver, such as links and streams |
+//! | [`routing`], [`link`] | The seams for new kinds of receiver, such as links and streams |
 //!
 //! The crate is a guest in its host: it runs on the caller's tokio runtime, has no global state, and
 //! logs through `tracing` without installing a subscriber.
 
+pub mod access;
+pub mod accounts;
 mod broker;
 mod client;
 mod connection;
+mod expiring;
+pub mod link;
+mod log_budget;
 mod message;
 mod options;
-mod permissions;
 mod random;
 mod registry;
 pub mod routing;
 pub mod stats;
 
-pub use broker::Broker;
+pub use access::Violation;
+pub use broker::{Broker, Topology, WeakBroker};
 pub use bytes::Bytes;
 pub use client::{
     Client, ClosedError, PublishError, Replies, Request, RequestError, SubscribeError,
     Subscription, SubscriptionError,
 };
-pub use connection::{Arrival, CloseReason};
+pub use connection::{Arrival, Greeting};
 pub use gnatwire_proto::{HeaderError, Headers};
 pub use gnatwire_subject::{Filter, Subject, SubjectError, SubjectErrorKind, ToFilter, ToSubject};
+pub use link::CloseReason;
 pub use message::Message;
 pub use options::{Options, OptionsError};
-pub use permissions::Violation;
 
 /// gnatwire's own version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,5 +1,8 @@
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
+
+use crate::accounts::{AccountOptions, Blueprint, Mapping, SYSTEM};
 
 /// A broker's settings. The names and defaults are nats-server's, unless a field says otherwise.
 ///
@@ -16,7 +19,7 @@ pub struct Options {
     /// Labels for the server, shown in monitoring.
     pub server_tags: Vec<String>,
     /// Key and value pairs that describe the server, shown in monitoring.
-    pub server_metadata: std::collections::BTreeMap<String, String>,
+    pub server_metadata: BTreeMap<String, String>,
     /// The most bytes in a message, headers included. 1 MiB.
     pub max_payload: usize,
     /// The most bytes in the arguments of a protocol line. 4,096.
@@ -48,6 +51,12 @@ pub struct Options {
     pub headers: bool,
     /// The most bytes of a payload shown in a protocol trace. All of them.
     pub max_traced_msg_len: Option<NonZeroUsize>,
+    /// The accounts beside the default one, by name.
+    pub accounts: BTreeMap<String, AccountOptions>,
+    /// The mappings of the default account.
+    pub mappings: Vec<Mapping>,
+    /// The account in which servers talk about themselves. It need not be among `accounts`. `$SYS`.
+    pub system_account: Option<String>,
 }
 
 impl Default for Options {
@@ -71,6 +80,9 @@ impl Default for Options {
             lame_duck_grace_period: Duration::from_secs(10),
             headers: true,
             max_traced_msg_len: None,
+            accounts: BTreeMap::new(),
+            mappings: Vec::new(),
+            system_account: Some(SYSTEM.to_owned()),
         }
     }
 }
@@ -81,11 +93,32 @@ impl Default for Options {
 pub struct OptionsError {
     option: &'static str,
     problem: String,
+    account: Option<String>,
+    subject: Option<String>,
 }
 
 impl OptionsError {
     fn new(option: &'static str, problem: impl Into<String>) -> Self {
-        Self { option, problem: problem.into() }
+        Self { option, problem: problem.into(), account: None, subject: None }
+    }
+
+    /// For a fault in `account`, or in its import, export or mapping of `subject`.
+    pub(crate) fn of_account(account: &str, subject: Option<&str>, problem: &str) -> Self {
+        let error = match (account, subject) {
+            (crate::accounts::DEFAULT, Some(_)) => Self::new("mappings", problem),
+            _ => Self::new("accounts", format!("has {account:?}, which {problem}")),
+        };
+        Self { account: Some(account.to_owned()), subject: subject.map(str::to_owned), ..error }
+    }
+
+    /// The account at fault, if one is.
+    pub fn account(&self) -> Option<&str> {
+        self.account.as_deref()
+    }
+
+    /// The subject of that account's import, export or mapping that is at fault, if one is.
+    pub fn subject(&self) -> Option<&str> {
+        self.subject.as_deref()
     }
 
     /// The name of the field at fault.
@@ -97,7 +130,7 @@ impl OptionsError {
 /// Clients hold sizes in 32 signed bits.
 const LARGEST_SIZE: usize = i32::MAX as usize;
 /// Far enough to mean "never", and near enough to add to any clock reading.
-const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub(crate) const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 impl Options {
     /// Checks each setting, and the ones that depend on each other. Starting a broker does this too.
@@ -142,7 +175,7 @@ impl Options {
                 format!("({grace:?}) must be shorter than lame_duck_duration ({whole:?})");
             return refuse("lame_duck_grace_period", problem);
         }
-        Ok(())
+        Blueprint::new(self, &BTreeMap::new(), "").problems.into_iter().next().map_or(Ok(()), Err)
     }
 
     /// Checks that a running broker can go from these settings to `next`.
@@ -151,6 +184,7 @@ impl Options {
         // Connected clients have been told these, and do not expect them to change.
         for (option, changed) in [
             ("server_name", self.server_name != next.server_name),
+            ("system_account", self.system_account != next.system_account),
             ("headers", self.headers != next.headers),
         ] {
             if changed {

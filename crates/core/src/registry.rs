@@ -17,6 +17,8 @@ pub(crate) struct Registry(Mutex<State>);
 #[derive(Default)]
 struct State {
     open: BTreeMap<u64, Arc<Peer>>,
+    /// Places held by connections that are in a handshake.
+    reserved: usize,
     closed: VecDeque<ConnectionInfo>,
     in_process: Slab<Arc<Counters>>,
     /// Its traffic is only that of clients which have left.
@@ -24,21 +26,25 @@ struct State {
 }
 
 impl Registry {
-    /// Counts a new connection, and returns its id.
-    pub(crate) fn next_id(&self) -> u64 {
+    /// Counts a new connection. Returns its id, and whether it got one of `max` places.
+    pub(crate) fn reserve(&self, max: usize) -> (u64, bool) {
         let mut state = self.0.lock();
         state.totals.total_connections += 1;
-        state.totals.total_connections
+        let has_room = state.open.len() + state.reserved < max;
+        state.reserved += usize::from(has_room);
+        (state.totals.total_connections, has_room)
     }
 
-    /// Adds a connection, unless there are `max` already.
-    pub(crate) fn admit(&self, peer: &Arc<Peer>, max: usize) -> bool {
+    /// Gives up a reserved place.
+    pub(crate) fn release(&self) {
+        self.0.lock().reserved -= 1;
+    }
+
+    /// Puts a connection into its reserved place.
+    pub(crate) fn admit(&self, peer: &Arc<Peer>) {
         let mut state = self.0.lock();
-        let has_room = state.open.len() < max;
-        if has_room {
-            state.open.insert(peer.id(), Arc::clone(peer));
-        }
-        has_room
+        state.reserved -= 1;
+        state.open.insert(peer.id, Arc::clone(peer));
     }
 
     /// Records the end of a connection, admitted or not, remembering the last `remembered`.

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use gnatwire_subject::Filter;
 
-use crate::CloseReason;
+use crate::access::ConnectionType;
+use crate::{Arrival, CloseReason};
 
 /// A broker's totals since it started.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -61,6 +62,14 @@ pub struct ConnectionInfo {
     pub id: u64,
     /// Where it came from, if over a network.
     pub address: Option<SocketAddr>,
+    /// Whether it is a WebSocket.
+    pub connection_type: ConnectionType,
+    /// Its TLS version and cipher suite, if it uses TLS.
+    pub tls: Option<Box<(String, String)>>,
+    /// Its account; empty if it has not been let in.
+    pub account: String,
+    /// Its user, if it is known as one.
+    pub user: String,
     /// The application's name for it.
     pub name: String,
     /// The language of its client library.
@@ -81,6 +90,31 @@ pub struct ConnectionInfo {
     pub subscriptions: usize,
     /// When and why it closed.
     pub closed: Option<(SystemTime, CloseReason)>,
+}
+
+impl ConnectionInfo {
+    /// For a connection that has just arrived.
+    pub(crate) fn new(id: u64, arrival: &Arrival) -> Self {
+        let (started, tls) = (SystemTime::now(), arrival.tls.as_ref());
+        Self {
+            id,
+            address: arrival.peer,
+            connection_type: arrival.connection_type,
+            tls: tls.map(|tls| Box::new((tls.version.clone(), tls.cipher.clone()))),
+            account: String::new(),
+            user: String::new(),
+            name: String::new(),
+            lang: String::new(),
+            version: String::new(),
+            started,
+            last_activity: started,
+            rtt: None,
+            pending_bytes: 0,
+            traffic: Traffic::default(),
+            subscriptions: 0,
+            closed: None,
+        }
+    }
 }
 
 /// One subscription of a connection.

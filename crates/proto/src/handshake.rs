@@ -173,6 +173,48 @@ impl Default for Connect {
     }
 }
 
+/// Who has sent a request across accounts: the value of `Nats-Request-Info`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RequestInfo {
+    /// Its IP address.
+    #[serde(skip_serializing_if = "is_default")]
+    pub host: String,
+    /// Its server's number for the connection.
+    #[serde(skip_serializing_if = "is_default")]
+    pub id: u64,
+    /// Its account.
+    pub acc: String,
+    /// Its user.
+    #[serde(skip_serializing_if = "is_default")]
+    pub user: String,
+    /// The application's name for the connection.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    /// The language of its client library.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lang: String,
+    /// The version of its client library.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ver: String,
+    /// Its round-trip time, in nanoseconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rtt: u64,
+    /// The name of its server.
+    #[serde(skip_serializing_if = "is_default")]
+    pub server: String,
+    /// The name of that server's cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cluster: String,
+    /// `Client`, for a client.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: String,
+    /// `nats` or `websocket`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub client_type: String,
+}
+
 /// A credential, which `Debug` does not show.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -251,3 +293,4 @@ macro_rules! json_line {
 
 json_line!(Info);
 json_line!(Connect);
+json_line!(RequestInfo);

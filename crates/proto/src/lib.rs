@@ -43,7 +43,7 @@ mod server_frame;
 pub use client_frame::ClientFrame;
 pub use decode::{DecodeError, Decoded, Limits};
 pub use field::{Line, Token, TokenBuf};
-pub use handshake::{Connect, Info, JsonError, Secret};
+pub use handshake::{Connect, Info, JsonError, RequestInfo, Secret};
 pub use headers::{HeaderError, Headers};
 pub use link::{
     Dialect, LinkConnect, LinkFrame, LinkInfo, LinkInterest, LinkMessage, LinkRule, Queues,

@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gnatwire_subject::{Filter, Subject, SubjectError};
+use gnatwire_subject::{Filter, Subject};
 use parking_lot::Mutex;
 
 use super::mailbox::Mailbox;
-use super::subscription::with_sid;
-use crate::routing::{Account, Attachment, Delivery, Handover, Kind, Receiver, Stage};
+use super::{Client, PublishError};
+use crate::routing::{Attachment, Delivery, Handover, Receiver, Stage};
 
 pub(super) struct Inbox {
     prefix: Subject,
@@ -34,11 +34,11 @@ pub(super) struct Ticket {
 }
 
 impl Inbox {
-    pub(super) fn open(account: &Arc<Account>, prefix: Subject) -> Result<Self, SubjectError> {
+    pub(super) fn open(client: &Client) -> Result<Self, PublishError> {
+        let prefix = client.new_inbox();
         let filter = Filter::new(&format!("{prefix}.*"))?;
         let waiting = Arc::new(Waiting::default());
-        let attachment = account.attach(Arc::clone(&waiting) as _, Kind::Client);
-        with_sid(|sid| attachment.edit().subscribe(sid, filter, None));
+        let attachment = client.attach(Arc::clone(&waiting) as _, filter, None)?;
         Ok(Self { prefix, waiting, _attachment: attachment })
     }
 

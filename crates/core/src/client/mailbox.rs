@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::SubscriptionError;
+use crate::access::Permits;
 use crate::routing::{Delivery, Fill, Handover, Pressure, Receiver, Stage};
 use crate::stats::Counters;
 use crate::{Message, Options};
@@ -18,6 +19,8 @@ const KEPT_CAPACITY: usize = 4096;
 pub(super) struct Mailbox {
     state: Mutex<State>,
     counters: Arc<Counters>,
+    /// Where the requests that it is given are noted, if its client may answer only those.
+    permits: Option<Arc<Permits>>,
 }
 
 struct State {
@@ -46,7 +49,11 @@ impl State {
 }
 
 impl Mailbox {
-    pub(super) fn new(options: &Options, counters: Arc<Counters>) -> Arc<Self> {
+    pub(super) fn new(
+        options: &Options,
+        counters: Arc<Counters>,
+        permits: Option<Arc<Permits>>,
+    ) -> Arc<Self> {
         let state = State {
             queue: VecDeque::new(),
             bytes: 0,
@@ -58,7 +65,7 @@ impl Mailbox {
             ended: false,
             overflowed: false,
         };
-        Arc::new(Self { state: Mutex::new(state), counters })
+        Arc::new(Self { state: Mutex::new(state), counters, permits })
     }
 
     pub(super) fn set_limits(&self, messages: Option<usize>, bytes: Option<usize>) {
@@ -85,6 +92,9 @@ impl Mailbox {
         for message in messages.take(if state.ended { 0 } else { usize::MAX }) {
             (count, size) = (count + 1, size + message.size() as u64);
             state.bytes += message.footprint();
+            if let (Some(permits), Some(reply)) = (&self.permits, &message.reply) {
+                permits.grant(reply.as_bytes());
+            }
             state.queue.push_back(message);
         }
         self.counters.delivered(count, size);

@@ -10,8 +10,8 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use gnatwire_proto::Headers;
-use gnatwire_subject::{Subject, SubjectError, ToFilter, ToSubject};
+use gnatwire_proto::{Headers, RequestInfo};
+use gnatwire_subject::{Filter, Subject, ToFilter, ToSubject};
 use parking_lot::Mutex;
 use slab::Slab;
 use tokio_util::task::TaskTracker;
@@ -21,11 +21,12 @@ use self::inbox::Inbox;
 use self::mailbox::Mailbox;
 pub use self::request::{Replies, Request};
 pub use self::subscription::Subscription;
-use self::subscription::Tap;
-use crate::broker::Shared;
-use crate::routing::{Envelope, Kind, Membership, Origin, Stall};
+use self::subscription::{Tap, with_sid};
+use crate::access::Guard;
+use crate::accounts::Scratch;
+use crate::routing::{Account, Attachment, Envelope, Kind, Membership, Origin, Receiver, Stall};
 use crate::stats::Counters;
-use crate::{Message, permissions, random};
+use crate::{Broker, Message, Violation, random};
 
 /// A NATS client inside the server's process. It shares subjects with socket clients, needs no
 /// port, and never copies a payload for another in-process client.
@@ -46,28 +47,44 @@ use crate::{Message, permissions, random};
 pub struct Client(Arc<Inner>);
 
 struct Inner {
-    shared: Arc<Shared>,
+    broker: Broker,
+    account: Arc<Account>,
+    guard: Guard,
     counters: Arc<Counters>,
     registry_key: usize,
     taps: Mutex<Slab<Arc<Tap>>>,
     /// Counts the subscriptions that have not been read to their end. Draining closes it.
     unread: TaskTracker,
     /// Opened by the first request.
-    inbox: OnceLock<Result<Inbox, SubjectError>>,
+    inbox: OnceLock<Result<Inbox, PublishError>>,
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        self.shared.registry.retire_in_process(self.registry_key);
+        self.broker.shared().registry.retire_in_process(self.registry_key);
     }
 }
 
 impl Client {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(broker: Broker, account: Arc<Account>, guard: Guard) -> Self {
         let counters = Arc::new(Counters::default());
-        let registry_key = shared.registry.add_in_process(Arc::clone(&counters));
+        let registry_key = broker.shared().registry.add_in_process(Arc::clone(&counters));
         let (taps, unread, inbox) = Default::default();
-        Self(Arc::new(Inner { shared, counters, registry_key, taps, unread, inbox }))
+        Self(Arc::new(Inner {
+            broker,
+            account,
+            guard,
+            counters,
+            registry_key,
+            taps,
+            unread,
+            inbox,
+        }))
+    }
+
+    /// The name of its account.
+    pub fn account(&self) -> &str {
+        self.0.account.name()
     }
 
     /// Sends a message to every subscriber of `subject`, and to one member of each queue group.
@@ -154,7 +171,7 @@ impl Client {
     /// as each call returns, so this only lets other tasks run, and reports a server that has gone.
     pub async fn flush(&self) -> Result<(), ClosedError> {
         tokio::task::yield_now().await;
-        if self.0.shared.account.is_closed() { Err(ClosedError) } else { Ok(()) }
+        if self.0.account.is_closed() { Err(ClosedError) } else { Ok(()) }
     }
 
     /// [Drains](Subscription::drain) all the client's subscriptions, and refuses new ones. It can
@@ -198,8 +215,10 @@ impl Client {
     }
 
     fn route(&self, message: &Message) -> Result<(bool, Option<Stall>), PublishError> {
-        let (options, envelope) = (self.0.shared.options.load(), Envelope::owned(message));
-        let (size, max) = (message.size(), options.max_payload);
+        let Inner { broker, account, guard, counters, .. } = &*self.0;
+        let (options, mut envelope) = (broker.shared().options.load(), Envelope::owned(message));
+        let max = account.limits().max_payload.unwrap_or(usize::MAX).min(options.max_payload);
+        let size = message.size();
         if size > max {
             return Err(PublishError::TooLarge { size, max });
         }
@@ -207,14 +226,28 @@ impl Client {
         if len > options.max_control_line {
             return Err(PublishError::SubjectTooLong { len, max: options.max_control_line });
         }
-        permissions::check_publish(envelope.shown())?;
 
-        let mut batch = self.0.shared.account.batch(Origin::new(Kind::Client));
+        let (mut batch, mut scratch) = (account.batch(Origin::new(Kind::Client)), None);
         if batch.is_closed() {
             return Err(PublishError::Closed);
         }
-        self.0.counters.published(1, size as u64);
-        Ok((batch.publish(&envelope), batch.finish()))
+        let mut is_kept = true;
+        if let Some(ingress) = batch.ingress() {
+            match ingress.admit(message.borrowed(), scratch.insert(Scratch::default())) {
+                Some(admitted) if admitted == message.borrowed() => {}
+                Some(admitted) => envelope = Envelope::within(admitted, Some(&message.payload)),
+                None => is_kept = false,
+            }
+        }
+        guard.check_publish(message.subject.as_bytes(), envelope.shown())?;
+        counters.published(1, size as u64);
+        let heard = !is_kept || batch.publish(&envelope);
+        let outcome = batch.finish_as(&|| {
+            let mut info = RequestInfo::default();
+            (info.server, info.kind) = (broker.name().to_owned(), "Client".to_owned());
+            info
+        });
+        Ok((heard && outcome.unheard.is_empty(), outcome.stall))
     }
 
     fn open_subscription(
@@ -222,22 +255,41 @@ impl Client {
         filter: impl ToFilter,
         queue: Option<Membership>,
     ) -> Result<Subscription, SubscribeError> {
-        let (filter, account) = (filter.to_filter()?, &self.0.shared.account);
-        permissions::check_subscribe(&filter, queue.as_ref(), &self.0.shared.options.load())?;
+        let filter = filter.to_filter()?;
         let mut taps = self.0.taps.lock();
-        if account.is_closed() {
+        if self.0.account.is_closed() {
             return Err(SubscribeError::Closed);
         } else if self.0.unread.is_closed() {
             return Err(SubscribeError::Drained);
         }
-        let tap = Tap::open(account, self.new_mailbox(), filter.clone(), queue);
+        let mailbox = self.new_mailbox();
+        let attachment = self.attach(Arc::clone(&mailbox) as _, filter.clone(), queue)?;
+        let tap = Arc::new(Tap { mailbox, attachment });
         let (key, unread) = (taps.insert(Arc::clone(&tap)), Some(self.0.unread.token()));
         let client = self.clone();
         Ok(Subscription { client, filter, tap, key, unread, yielded: 0, limit: u64::MAX })
     }
 
+    /// Subscribes `receiver` under the client's permissions.
+    fn attach(
+        &self,
+        receiver: Arc<dyn Receiver>,
+        filter: Filter,
+        queue: Option<Membership>,
+    ) -> Result<Attachment, Violation> {
+        let Inner { broker, account, guard, .. } = &*self.0;
+        guard.check_subscribe(&filter, queue.as_ref().map(Membership::name), &broker.options())?;
+        let attachment = account.attach(receiver, Kind::Client);
+        let mut edit = attachment.edit();
+        edit.screen(guard.screen());
+        with_sid(|sid| edit.subscribe(sid, filter, queue));
+        drop(edit);
+        Ok(attachment)
+    }
+
     fn new_mailbox(&self) -> Arc<Mailbox> {
-        Mailbox::new(&self.0.shared.options.load(), Arc::clone(&self.0.counters))
+        let Inner { broker, counters, guard, .. } = &*self.0;
+        Mailbox::new(&broker.shared().options.load(), Arc::clone(counters), guard.permits())
     }
 
     fn forget(&self, key: usize) {
@@ -247,6 +299,6 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("server", &self.0.shared.name).finish_non_exhaustive()
+        f.debug_struct("Client").field("server", &self.0.broker.name()).finish_non_exhaustive()
     }
 }

@@ -141,9 +141,8 @@ impl Client {
         request: Request,
     ) -> Result<Replies, RequestError> {
         let subject = subject.to_subject().map_err(PublishError::from)?;
-        let open = || Inbox::open(&self.0.shared.account, self.new_inbox());
-        let inbox = self.0.inbox.get_or_init(open).as_ref();
-        let inbox = inbox.map_err(|error| PublishError::from(error.clone()))?;
+        let inbox =
+            self.0.inbox.get_or_init(|| Inbox::open(self)).as_ref().map_err(Clone::clone)?;
         let mailbox = self.new_mailbox();
         let (reply, ticket) = inbox.expect(Arc::clone(&mailbox));
 

@@ -12,12 +12,12 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::mailbox::Mailbox;
 use super::{Client, SubscriptionError};
 use crate::Message;
-use crate::routing::{Account, Attachment, Kind, Membership, Receiver};
+use crate::routing::{Attachment, Receiver};
 
 /// A mailbox, and its one subscription in the index.
 pub(super) struct Tap {
-    mailbox: Arc<Mailbox>,
-    attachment: Attachment,
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) attachment: Attachment,
 }
 
 /// An in-process receiver has one subscription, so any id will do.
@@ -26,17 +26,6 @@ pub(super) fn with_sid<T>(use_it: impl FnOnce(Token<'_>) -> T) -> T {
 }
 
 impl Tap {
-    pub(super) fn open(
-        account: &Arc<Account>,
-        mailbox: Arc<Mailbox>,
-        filter: Filter,
-        queue: Option<Membership>,
-    ) -> Arc<Self> {
-        let attachment = account.attach(Arc::clone(&mailbox) as _, Kind::Client);
-        with_sid(|sid| attachment.edit().subscribe(sid, filter, queue));
-        Arc::new(Self { mailbox, attachment })
-    }
-
     /// Leaves the index first, so that every message routed here is in the mailbox when it ends.
     pub(super) fn drain(&self) {
         self.attachment.clear();

@@ -1,25 +1,17 @@
-//! A client on a byte stream.
+//! A client on a byte stream. The [driver](crate::link) moves its bytes.
 //!
 //! | File | Job |
 //! |---|---|
-//! | `driver` | The task: read, write, keep time, close |
-//! | `inbound` | Buffers reads, and keeps what is left of them |
-//! | `session` | What each frame does |
-//! | `keepalive` | When to ping and when to give up |
-//! | `outlet`, `send_queue` | The way out, shared with every publisher |
-//! | `peer`, `close`, `trace` | What monitoring and the log see |
+//! | `greeting` | From the accept to the first frame |
+//! | `session` | What each frame does, and who may send it |
+//! | `feed` | Turns deliveries into frames |
+//! | `peer`, `trace` | What monitoring and the log see |
 
-mod close;
-mod driver;
-mod inbound;
-mod keepalive;
-mod outlet;
+mod feed;
+mod greeting;
 mod peer;
-mod send_queue;
 mod session;
 mod trace;
 
-pub use close::CloseReason;
-pub(crate) use driver::open;
-pub use peer::Arrival;
+pub use greeting::{Arrival, Greeting};
 pub(crate) use peer::Peer;

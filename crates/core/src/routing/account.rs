@@ -1,36 +1,40 @@
 use std::cell::Cell;
 use std::fmt;
-use std::num::NonZeroU64;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, OnceLock};
 
-use gnatwire_proto::{Token, TokenBuf};
-use gnatwire_subject::Filter;
+use arc_swap::ArcSwap;
 use parking_lot::{RwLock, RwLockWriteGuard};
 use thread_local::ThreadLocal;
 
 use super::batch::Workspace;
-use super::table::{Attached, ReceiverKey, Table};
-use super::{Batch, Follower, Following, Kind, Membership, Origin, Receiver};
-use crate::stats::SubscriptionInfo;
+use super::crossing::Placeholder;
+use super::seats::Seats;
+use super::table::{Attached, ReceiverKey, Subscribers, Table};
+use super::{Attachment, Batch, Bridge, Chores, Follower, Following, Kind, Origin, Receiver};
+use crate::accounts::{Ingress, Limits};
 
 /// How many subscriptions are removed in one hold of the lock, so that publishers get their turns
 /// while a client with a million of them leaves.
 const REMOVALS_PER_HOLD: usize = 1024;
 
-/// A subject space. Messages never pass from one account to another by themselves.
+/// A subject space. Messages pass from one account to another only through imports.
 pub struct Account {
     name: String,
     pub(super) table: RwLock<Table>,
     /// A batch never waits, so one workspace per thread serves any number of publishers.
     pub(super) workspaces: ThreadLocal<Cell<Option<Box<Workspace>>>>,
+    pub(super) seats: Seats,
+    limits: ArcSwap<Limits>,
+    /// Set once changes to its index can lead to changes in other accounts.
+    chores: OnceLock<Arc<Chores>>,
 }
 
 impl Account {
     /// An account with no receivers.
     pub fn new(name: impl Into<String>) -> Arc<Self> {
-        let (table, workspaces) = Default::default();
-        Arc::new(Self { name: name.into(), table, workspaces })
+        let (table, workspaces, seats, limits, chores) = Default::default();
+        Arc::new(Self { name: name.into(), table, workspaces, seats, limits, chores })
     }
 
     /// Its name.
@@ -38,19 +42,58 @@ impl Account {
         &self.name
     }
 
+    /// Its limits.
+    pub fn limits(&self) -> Limits {
+        **self.limits.load()
+    }
+
+    pub(crate) fn configure(&self, limits: Limits, ingress: Option<Arc<Ingress>>) {
+        self.limits.store(Arc::new(limits));
+        self.table.write().ingress = ingress;
+    }
+
+    pub(crate) fn share_chores(&self, chores: &Arc<Chores>) {
+        self.chores.get_or_init(|| Arc::clone(chores));
+    }
+
+    /// Holds the index for a change that followers hear of.
+    pub(super) fn write(&self) -> Writing<'_> {
+        Writing { table: self.table.write(), _then: Afterwards(self) }
+    }
+
     /// Lets `receiver` subscribe, until the attachment is dropped. If the account has closed, the
     /// receiver is told so at once.
     pub fn attach(self: &Arc<Self>, receiver: Arc<dyn Receiver>, kind: Kind) -> Attachment {
+        self.attach_any(receiver, kind, None)
+    }
+
+    /// As [`attach`](Self::attach), for what takes its messages into another account.
+    pub(crate) fn attach_bridge(self: &Arc<Self>, to: Arc<dyn Bridge>, kind: Kind) -> Attachment {
+        self.attach_any(Arc::new(Placeholder { admits: true }), kind, Some(to))
+    }
+
+    /// For subscriptions that followers are to hear of, and that get no message.
+    pub(crate) fn attach_notice(self: &Arc<Self>, kind: Kind) -> Attachment {
+        self.attach_any(Arc::new(Placeholder { admits: false }), kind, None)
+    }
+
+    fn attach_any(
+        self: &Arc<Self>,
+        receiver: Arc<dyn Receiver>,
+        kind: Kind,
+        bridge: Option<Arc<dyn Bridge>>,
+    ) -> Attachment {
         let mut table = self.table.write();
         if table.closed {
             receiver.close();
         }
-        let key = table.receivers.insert(Attached { receiver, kind, by_sid: Default::default() });
+        let (by_sid, screen) = Default::default();
+        let key = table.receivers.insert(Attached { receiver, kind, by_sid, screen, bridge });
         Attachment { account: Arc::clone(self), key, kind }
     }
 
     /// Starts routing messages from `origin`. Subscriptions cannot change while the batch lives, so
-    /// it must not be held across an `await`, nor beside another batch or an [`Edit`].
+    /// it must not be held across an `await`, nor beside another batch or an [`Edit`](super::Edit).
     #[inline]
     pub fn batch(&self, origin: Origin) -> Batch<'_> {
         Batch::new(self, origin)
@@ -58,7 +101,7 @@ impl Account {
 
     /// Whether any subscription matches `subject`.
     pub fn has_interest(&self, subject: impl AsRef<[u8]>) -> bool {
-        self.table.read().index.matches(&subject).next().is_some()
+        self.table.read().index.matches(&subject).any(Subscribers::has_any)
     }
 
     /// Whether somebody has subscribed to this very subject, and not just to a wildcard that covers
@@ -81,7 +124,7 @@ impl Account {
 
     /// Tells `follower` of every subscription that exists, and then of every change.
     pub fn follow(self: &Arc<Self>, follower: Arc<dyn Follower>) -> Following {
-        Following { account: Arc::clone(self), key: self.table.write().follow(follower) }
+        Following { account: Arc::clone(self), key: self.write().follow(follower) }
     }
 
     /// The number of subscriptions.
@@ -97,7 +140,8 @@ impl Account {
         }
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
+    /// Whether it has been removed, or its broker has closed.
+    pub fn is_closed(&self) -> bool {
         self.table.read().closed
     }
 
@@ -106,8 +150,8 @@ impl Account {
         self.clear(key, |attached| Arc::ptr_eq(&attached.receiver, receiver));
     }
 
-    fn clear(&self, receiver: ReceiverKey, is_it: impl Fn(&Attached) -> bool) {
-        let mut table = self.table.write();
+    pub(super) fn clear(&self, receiver: ReceiverKey, is_it: impl Fn(&Attached) -> bool) {
+        let mut table = self.write();
         let Some(attached) = table.receivers.get(receiver) else { return };
         let keys: Vec<_> = attached.by_sid.values().copied().collect();
         for keys in keys.chunks(REMOVALS_PER_HOLD) {
@@ -117,7 +161,7 @@ impl Account {
             for &key in keys {
                 table.remove_if(key, |subscription| subscription.receiver == receiver);
             }
-            RwLockWriteGuard::bump(&mut table);
+            RwLockWriteGuard::bump(&mut table.table);
         }
     }
 }
@@ -128,104 +172,31 @@ impl fmt::Debug for Account {
     }
 }
 
-/// A receiver's presence in an account. Dropping it ends the receiver's subscriptions.
-#[derive(Debug)]
-#[must_use = "dropping this detaches the receiver"]
-pub struct Attachment {
-    account: Arc<Account>,
-    key: ReceiverKey,
-    kind: Kind,
-}
-
-impl Attachment {
-    /// The account.
-    #[inline]
-    pub fn account(&self) -> &Account {
-        &self.account
-    }
-
-    /// A number that no other receiver of the account has while this one is attached.
-    pub fn id(&self) -> usize {
-        self.key
-    }
-
-    /// The origin of what this receiver publishes. Without `echo`, none of it comes back to it.
-    #[inline]
-    pub fn origin(&self, echo: bool) -> Origin {
-        Origin { kind: self.kind, sender: Some(self.key), echo, may_write: false }
-    }
-
-    /// Holds the index for changes to this receiver's subscriptions. Publishers wait meanwhile.
-    pub fn edit(&self) -> Edit<'_> {
-        Edit { table: self.account.table.write(), key: self.key }
-    }
-
-    /// Ends all of its subscriptions.
-    pub fn clear(&self) {
-        self.account.clear(self.key, |_| true);
-    }
-
-    pub(crate) fn subscription_count(&self) -> usize {
-        self.account.table.read().receivers[self.key].by_sid.len()
-    }
-
-    /// Its subscriptions, in no order.
-    pub(crate) fn subscriptions(&self) -> Vec<SubscriptionInfo> {
-        let table = self.account.table.read();
-        let all = table.receivers[self.key].by_sid.values().map(|&key| &table.subscriptions[key]);
-        all.map(|subscription| SubscriptionInfo {
-            filter: subscription.filter.clone(),
-            queue: subscription.queue.as_ref().map(|queue| queue.name().to_owned()),
-            sid: String::from_utf8_lossy(&subscription.sid.as_token()).into_owned(),
-            delivered: subscription.delivered.load(Relaxed),
-            limit: subscription.limit.map(NonZeroU64::get),
-        })
-        .collect()
-    }
-}
-
-impl Drop for Attachment {
-    fn drop(&mut self) {
-        self.clear();
-        // The receiver's own destructor must not run under the lock.
-        let _attached = self.account.table.write().receivers.remove(self.key);
-    }
-}
-
-/// The index, held for changes to one receiver's subscriptions. Each change applies to every message
-/// routed after it.
-pub struct Edit<'a> {
+/// An index, held for writing. Once it is released, what its followers left to do is done.
+pub(super) struct Writing<'a> {
     table: RwLockWriteGuard<'a, Table>,
-    key: ReceiverKey,
+    /// Fields are dropped in order, so this comes after the release.
+    _then: Afterwards<'a>,
 }
 
-impl Edit<'_> {
-    /// Adds a subscription, and says whether it did: a `sid` that is in use changes nothing.
-    pub fn subscribe(&mut self, sid: Token<'_>, filter: Filter, queue: Option<Membership>) -> bool {
-        self.table.subscribe(self.key, sid.into(), filter, queue)
-    }
+struct Afterwards<'a>(&'a Account);
 
-    /// Ends a subscription once it has had `after` messages in all, so at once for 0. An unknown
-    /// `sid` changes nothing.
-    pub fn unsubscribe(&mut self, sid: Token<'_>, after: u64) {
-        let by_sid = &self.table.receivers[self.key].by_sid;
-        let Some(&key) = by_sid.get(&TokenBuf::from(sid)) else { return };
-        let subscription = &mut self.table.subscriptions[key];
-        if !subscription.is_used_up() && subscription.delivered.load(Relaxed) < after {
-            subscription.limit = NonZeroU64::new(after);
-        } else {
-            self.table.remove(key);
-        }
-    }
-
-    /// The number of subscriptions that the receiver has.
-    pub fn count(&self) -> usize {
-        self.table.receivers[self.key].by_sid.len()
+impl Drop for Afterwards<'_> {
+    fn drop(&mut self) {
+        self.0.chores.get().inspect(|chores| chores.finish());
     }
 }
 
-impl fmt::Debug for Edit<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Edit").field("receiver", &self.key).finish_non_exhaustive()
+impl Deref for Writing<'_> {
+    type Target = Table;
+
+    fn deref(&self) -> &Table {
+        &self.table
+    }
+}
+
+impl DerefMut for Writing<'_> {
+    fn deref_mut(&mut self) -> &mut Table {
+        &mut self.table
     }
 }

@@ -2,50 +2,22 @@ use std::fmt;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use gnatwire_proto::RequestInfo;
 use parking_lot::RwLockReadGuard;
 
 use super::choice::Choice;
+use super::crossing::Crossings;
 use super::plan::Plan;
 use super::slots::{Slot, Slots};
-use super::table::{ReceiverKey, SubscriptionKey, Table};
-use super::{Account, Delivery, Envelope, Handover, Kind, Receiver, Stage, Stall};
+use super::table::{SubscriptionKey, Table};
+use super::{Account, Delivery, Envelope, Handover, Origin, Outcome, Receiver, Stage, Stall};
+use crate::accounts::{Ingress, Scratch};
 
 /// A batch is full once it weighs this much. That bounds both its memory and the time for which it
 /// holds the index and its thread.
 pub(crate) const FULL_WEIGHT: usize = 1 << 20;
 /// What it weighs to look at a subscription, and what a delivery weighs besides its own bytes.
 pub(super) const VISIT_WEIGHT: usize = 32;
-
-/// Where the messages of a batch come from.
-#[derive(Debug, Clone, Copy)]
-pub struct Origin {
-    pub(super) kind: Kind,
-    pub(super) sender: Option<ReceiverKey>,
-    pub(super) echo: bool,
-    pub(super) may_write: bool,
-}
-
-impl Origin {
-    /// A publisher that is no receiver itself; for one that is, see
-    /// [`Attachment::origin`](super::Attachment::origin).
-    pub fn new(kind: Kind) -> Self {
-        Self { kind, sender: None, echo: true, may_write: false }
-    }
-
-    /// Lets receivers write to their sockets when the batch ends, instead of waking their tasks.
-    /// That suits a publisher whose batches grow with the load, as reads from a socket do.
-    #[must_use]
-    pub fn may_write(self) -> Self {
-        Self { may_write: true, ..self }
-    }
-
-    #[inline]
-    pub(super) fn reaches(&self, table: &Table, key: SubscriptionKey, subject: &[u8]) -> bool {
-        let receiver = table.subscriptions[key].receiver;
-        (self.echo || self.sender != Some(receiver))
-            && table.receivers[receiver].receiver.admits(subject, self.kind)
-    }
-}
 
 /// A run of messages from one publisher. Dropping it hands them over, as
 /// [`finish`](Self::finish) does.
@@ -82,16 +54,42 @@ impl<'a> Batch<'a> {
         let Some((table, workspace)) = &mut self.held else { return false };
         let (table, workspace, shown) = (&**table, &mut **workspace, envelope.shown());
         let Workspace { plan, slots, .. } = workspace;
-        self.weight += plan.prepare(table, slots, &envelope.route(), &self.origin);
-        let mut staged = plan.stage(table, slots, envelope, self.origin.kind);
+        self.weight += plan.prepare(table, slots, envelope, &self.origin);
+        let mut staged = plan.stage(table, slots, envelope, &self.origin);
         if plan.has_choices() {
-            let (chosen, visits) = workspace.choose(table, envelope, &self.origin);
+            let (chosen, visits) = workspace.choose(table, envelope, &self.origin, staged);
             staged += chosen;
             self.weight += visits * VISIT_WEIGHT;
         }
         let subjects = shown.subject.len() + shown.reply.map_or(0, |reply| reply.len());
         self.weight += staged * (VISIT_WEIGHT + subjects + shown.size());
         staged > 0
+    }
+
+    /// As [`publish`](Self::publish), for a message from outside the cluster, such as a leaf node's.
+    /// The account's mappings apply, and a forged `Nats-Request-Info` is removed.
+    #[inline]
+    pub fn publish_foreign(&mut self, envelope: &Envelope<'_>) -> bool {
+        let Some(ingress) = self.ingress() else { return self.publish(envelope) };
+        let (mut scratch, shown) = (Scratch::default(), *envelope.shown());
+        let routed = gnatwire_proto::MessageRef { subject: envelope.route(), ..shown };
+        let Some(mut admitted) = ingress.admit(routed, &mut scratch) else { return true };
+        let route = admitted.subject;
+        if envelope.is_rerouted() {
+            admitted.subject = shown.subject;
+        }
+        self.publish(&envelope.rewritten(admitted).routed_to(route))
+    }
+
+    /// What the account does to messages as they enter it, if anything.
+    #[inline]
+    pub(crate) fn ingress(&self) -> Option<Arc<Ingress>> {
+        self.held.as_ref()?.0.ingress.clone()
+    }
+
+    /// Says which request of the batch before is being carried into this one.
+    pub(super) fn carries_for(&mut self, cause: Option<usize>) {
+        self.held.iter_mut().for_each(|(_, workspace)| workspace.crossings.cause = cause);
     }
 
     /// Stages a message for the sender alone: for the first of its plain subscriptions that matches,
@@ -107,6 +105,7 @@ impl<'a> Batch<'a> {
             let delivery = Delivery {
                 envelope,
                 origin: self.origin.kind,
+                site: None,
                 sid: own.sid.as_token(),
                 queues: &[],
             };
@@ -125,7 +124,25 @@ impl<'a> Batch<'a> {
     /// stall before its next batch.
     #[must_use = "a publisher that ignores a stall gets slow subscribers dropped early"]
     pub fn finish(mut self) -> Option<Stall> {
-        self.hand_over()
+        self.conclude(None, &[]).stall
+    }
+
+    /// As [`finish`](Self::finish), for a publisher that can `describe` itself to imported services.
+    pub(crate) fn finish_as(mut self, describe: &dyn Fn() -> RequestInfo) -> Outcome {
+        self.conclude(Some(describe), &[])
+    }
+
+    pub(super) fn conclude(
+        &mut self,
+        describe: Option<&dyn Fn() -> RequestInfo>,
+        trail: &[usize],
+    ) -> Outcome {
+        let crossings = self.held.as_mut().map(|(_, workspace)| &mut workspace.crossings);
+        let crossings = crossings.map(std::mem::take).filter(|crossings| crossings.len() > 0);
+        let stall = self.hand_over();
+        let Some(crossings) = crossings else { return Outcome { stall, unheard: Vec::new() } };
+        let onward = crossings.carry(self.account, self.origin.may_write, describe, trail);
+        Outcome { stall: Stall::longer(stall, onward.stall), ..onward }
     }
 
     fn hand_over(&mut self) -> Option<Stall> {
@@ -134,7 +151,8 @@ impl<'a> Batch<'a> {
         let mut closed = Vec::new();
         let mut note = |handover, slot: &Slot, receiver: &Arc<dyn Receiver>| match handover {
             Handover::Behind(behind) => {
-                stall = Some(behind.or_longer(slot.stage.delivered_bytes, stall.take()));
+                stall =
+                    Stall::longer(stall.take(), Some(behind.fitted(slot.stage.delivered_bytes)));
             }
             Handover::Closed => closed.push((slot.key, Arc::clone(receiver))),
             Handover::Done | Handover::Reserved => {}
@@ -152,7 +170,7 @@ impl<'a> Batch<'a> {
         drop(table);
         // A client that has its last message may count on the subscription being gone.
         if !workspace.used_up.is_empty() {
-            let mut table = self.account.table.write();
+            let mut table = self.account.write();
             for key in workspace.used_up.drain(..) {
                 table.remove_if(key, |subscription| subscription.is_used_up());
             }
@@ -174,7 +192,9 @@ impl<'a> Batch<'a> {
 
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
-        self.hand_over();
+        if self.held.is_some() {
+            self.conclude(None, &[]);
+        }
     }
 }
 
@@ -190,26 +210,35 @@ pub(super) struct Workspace {
     slots: Slots,
     /// Subscriptions that reached their limit, to be removed once the index can be written.
     used_up: Vec<SubscriptionKey>,
+    crossings: Crossings,
     rng: Rng,
 }
 
 impl Default for Workspace {
     fn default() -> Self {
-        let (plan, slots, used_up) = Default::default();
-        Self { plan, slots, used_up, rng: crate::random::generator() }
+        let (plan, slots, used_up, crossings) = Default::default();
+        Self { plan, slots, used_up, crossings, rng: crate::random::generator() }
     }
 }
 
 impl Workspace {
-    /// Stages a message for the part of the plan that is decided anew each time.
+    /// Stages a message for the part of the plan that is decided anew each time, after
+    /// `staged` copies for the rest of it.
     #[inline(never)]
     fn choose(
         &mut self,
         table: &Table,
         envelope: &Envelope<'_>,
         origin: &Origin,
+        staged: usize,
     ) -> (usize, usize) {
-        let Self { plan, slots, used_up, rng } = self;
-        Choice::new(table, envelope, origin.kind, slots, used_up).make(plan, origin, rng)
+        let Self { plan, slots, used_up, crossings, rng } = self;
+        let first = crossings.len();
+        let (chosen, visits) =
+            Choice::new(table, envelope, origin, slots, used_up, crossings).make(plan, rng);
+        if staged + chosen == crossings.len() - first {
+            crossings.took_alone(first);
+        }
+        (chosen, visits)
     }
 }

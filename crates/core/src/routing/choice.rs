@@ -1,5 +1,5 @@
 //! The deliveries that are decided message by message: to a member of each queue group, to
-//! subscriptions with a limit, and to links.
+//! subscriptions with a limit, to links, and to imports.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,20 +7,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 use smallvec::SmallVec;
 
+use super::crossing::Crossings;
 use super::plan::Plan;
 use super::slots::Slots;
 use super::table::{GroupKey, ReceiverKey, SubscriptionKey, Table};
-use super::{Delivery, Envelope, Kind, Origin, Receiver, Stage, queue_group};
+use super::{Delivery, Envelope, Origin, Receiver, Stage, queue_group};
 
 /// One message, on its way to those receivers.
 pub(super) struct Choice<'a> {
     table: &'a Table,
     envelope: &'a Envelope<'a>,
-    origin: Kind,
+    origin: &'a Origin,
     slots: &'a mut Slots,
     used_up: &'a mut Vec<SubscriptionKey>,
-    /// What links were picked for, kept until all of it is known.
-    links: Vec<(ReceiverKey, SubscriptionKey, Option<&'a str>)>,
+    crossings: &'a mut Crossings,
+    /// What links and imports were picked for, kept until all of it is known.
+    links: SmallVec<[(ReceiverKey, SubscriptionKey, Option<&'a str>); 8]>,
     staged: usize,
 }
 
@@ -28,24 +30,38 @@ impl<'a> Choice<'a> {
     pub(super) fn new(
         table: &'a Table,
         envelope: &'a Envelope<'a>,
-        origin: Kind,
+        origin: &'a Origin,
         slots: &'a mut Slots,
         used_up: &'a mut Vec<SubscriptionKey>,
+        crossings: &'a mut Crossings,
     ) -> Self {
-        Self { table, envelope, origin, slots, used_up, links: Vec::new(), staged: 0 }
+        Self {
+            table,
+            envelope,
+            origin,
+            slots,
+            used_up,
+            crossings,
+            links: SmallVec::new(),
+            staged: 0,
+        }
     }
 
     /// Stages the message, and returns for how many receivers, and how many subscriptions it looked at.
-    pub(super) fn make(mut self, plan: &Plan, origin: &Origin, rng: &mut Rng) -> (usize, usize) {
-        let (table, envelope) = (self.table, self.envelope);
-        for &key in &plan.conditional {
+    pub(super) fn make(mut self, plan: &Plan, rng: &mut Rng) -> (usize, usize) {
+        let (table, envelope, origin) = (self.table, self.envelope, self.origin);
+        let may_see =
+            |key| !(envelope.is_rerouted() && table.hides(key, &envelope.shown().subject));
+        for &key in plan.conditional.iter().filter(|&&key| may_see(key)) {
             self.offer(key, None);
         }
         let name = |group: &GroupKey| &*table.groups[*group].name;
         let visits = Cell::new(plan.conditional.len() + plan.groups.len());
         let eligible = |key| {
             visits.set(visits.get() + 1);
-            !table.subscriptions[key].is_used_up() && origin.reaches(table, key, &envelope.route())
+            !table.subscriptions[key].is_used_up()
+                && origin.reaches(table, key, &envelope.route())
+                && may_see(key)
         };
         for groups in plan.groups.chunk_by(|a, b| name(a) == name(b)) {
             let Some(queue) = groups.first().map(name).filter(|name| envelope.serves(name)) else {
@@ -79,12 +95,12 @@ impl<'a> Choice<'a> {
             }
         }
         let attached = &self.table.receivers[subscription.receiver];
-        if attached.kind.is_link() {
+        if attached.kind.is_link() || attached.bridge.is_some() {
             self.links.push((subscription.receiver, key, queue));
         } else {
             let sid = subscription.sid.as_token();
-            let delivery =
-                Delivery { envelope: self.envelope, origin: self.origin, sid, queues: &[] };
+            let (origin, site) = (self.origin.kind, self.origin.site.as_ref());
+            let delivery = Delivery { envelope: self.envelope, origin, site, sid, queues: &[] };
             stage(&*attached.receiver, &delivery, &mut slot.stage);
             self.staged += 1;
         }
@@ -96,11 +112,16 @@ impl<'a> Choice<'a> {
         for picks in self.links.chunk_by(|a, b| a.0 == b.0) {
             let &[(link, key, _), ..] = picks else { continue };
             let queues: SmallVec<[&str; 4]> = picks.iter().filter_map(|pick| pick.2).collect();
-            let sid = self.table.subscriptions[key].sid.as_token();
-            let delivery =
-                Delivery { envelope: self.envelope, origin: self.origin, sid, queues: &queues };
-            stage(&*self.table.receivers[link].receiver, &delivery, &mut self.slots.of(link).stage);
+            let (attached, envelope) = (&self.table.receivers[link], self.envelope);
             self.staged += 1;
+            if let Some(bridge) = &attached.bridge {
+                self.crossings.add(bridge, envelope, &queues);
+                continue;
+            }
+            let sid = self.table.subscriptions[key].sid.as_token();
+            let (origin, site) = (self.origin.kind, self.origin.site.as_ref());
+            let delivery = Delivery { envelope, origin, site, sid, queues: &queues };
+            stage(&*attached.receiver, &delivery, &mut self.slots.of(link).stage);
         }
     }
 }

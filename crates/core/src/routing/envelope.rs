@@ -12,6 +12,7 @@ use crate::Message;
 pub struct Envelope<'a> {
     shown: MessageRef<'a>,
     route: Token<'a>,
+    rerouted: bool,
     only_queues: Option<&'a [Token<'a>]>,
     source: Source<'a>,
     copy: OnceCell<Box<Message>>,
@@ -41,20 +42,21 @@ impl<'a> Envelope<'a> {
 
     /// Wraps a message that was decoded from `frame`, if there is one to share.
     #[inline]
-    pub(crate) fn within(message: MessageRef<'a>, frame: Option<&'a Bytes>) -> Self {
+    pub fn within(message: MessageRef<'a>, frame: Option<&'a Bytes>) -> Self {
         Self::new(message, frame.map_or(Source::Borrowed, Source::Frame))
     }
 
     #[inline]
     fn new(shown: MessageRef<'a>, source: Source<'a>) -> Self {
-        Self { shown, route: shown.subject, only_queues: None, source, copy: OnceCell::new() }
+        let (route, copy) = (shown.subject, OnceCell::new());
+        Self { shown, route, rerouted: false, only_queues: None, source, copy }
     }
 
     /// Routes it by `subject`, while receivers still see its own. A consumer's delivery is routed
     /// to an inbox and shows the subject that was stored.
     #[must_use]
     pub fn routed_to(self, subject: Token<'a>) -> Self {
-        Self { route: subject, ..self }
+        Self { route: subject, rerouted: subject != self.shown.subject, ..self }
     }
 
     /// Leaves out all queue groups but these. A link names the groups that this server is to serve.
@@ -67,6 +69,12 @@ impl<'a> Envelope<'a> {
     #[inline]
     pub fn route(&self) -> Token<'a> {
         self.route
+    }
+
+    /// Whether it was given a subject to be [routed to](Self::routed_to), and that is not its own.
+    #[inline(always)]
+    pub fn is_rerouted(&self) -> bool {
+        self.rerouted
     }
 
     /// The message as receivers see it.
@@ -91,6 +99,18 @@ impl<'a> Envelope<'a> {
             Source::Frame(frame) => self.copy.get_or_init(|| copy(frame.slice_ref(payload))),
             Source::Borrowed => self.copy.get_or_init(|| copy(Bytes::copy_from_slice(payload))),
         }
+    }
+
+    /// The same envelope around `message`, which has this one's payload.
+    pub(super) fn rewritten<'b>(&self, message: MessageRef<'b>) -> Envelope<'b>
+    where
+        'a: 'b,
+    {
+        let source = match self.source {
+            Source::Owned(owned) => Source::Frame(&owned.payload),
+            other => other,
+        };
+        Envelope { only_queues: self.only_queues, ..Envelope::new(message, source) }
     }
 
     pub(super) fn serves(&self, queue: &str) -> bool {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use gnatwire_subject::Filter;
 
-use super::{Account, Kind, Membership};
+use super::{Account, Kind, Membership, Site};
 
 /// One subscription, as a follower of an account's interest sees it.
 #[derive(Debug, Clone, Copy)]
@@ -16,6 +16,8 @@ pub struct Interest<'a> {
     pub kind: Kind,
     /// That receiver's [`Attachment::id`](super::Attachment::id), so that a link can tell its own.
     pub receiver: usize,
+    /// The leaf cluster that wants them, if it is one.
+    pub site: Option<&'a Site>,
 }
 
 /// Hears of each subscription that an account gains or loses, in order.

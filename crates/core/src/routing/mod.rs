@@ -8,27 +8,38 @@
 //!    index is released, so nothing arrives after an unsubscribe has returned. Slow work, such as
 //!    the socket write, follows the release.
 //! 4. A receiver that is falling behind answers with a [`Stall`], which the publisher waits on.
+//! 5. What an import has matched then crosses into its account, in a batch of its own.
 
 mod account;
+mod attachment;
 mod batch;
 mod choice;
+mod chores;
+mod crossing;
 mod envelope;
 mod interest;
+mod origin;
 mod plan;
 mod pressure;
 mod queue_group;
 mod receiver;
+mod seats;
 mod slots;
 mod stage;
 mod table;
 
-pub use account::{Account, Attachment, Edit};
+pub use account::Account;
+pub use attachment::{Attachment, Edit};
+pub use batch::Batch;
 pub(crate) use batch::FULL_WEIGHT;
-pub use batch::{Batch, Origin};
+pub(crate) use chores::Chores;
+pub(crate) use crossing::{Bridge, Caller, Outcome, Parcel};
 pub use envelope::Envelope;
 pub use interest::{Follower, Following, Interest};
+pub use origin::{Kind, Origin, Site};
 pub use pressure::{Fill, Pressure, Stall};
 pub use queue_group::Membership;
-pub use receiver::{Delivery, Handover, Kind, Receiver};
+pub use receiver::{Delivery, Handover, Receiver};
+pub use seats::Seat;
 pub(crate) use stage::SHARE_FROM;
 pub use stage::{Piece, Stage};

@@ -9,8 +9,11 @@ use gnatwire_subject::Likeness;
 
 use super::batch::VISIT_WEIGHT;
 use super::slots::Slots;
-use super::table::{GroupKey, ReceiverKey, Subscribers, SubscriptionKey, Table};
-use super::{Delivery, Envelope, Kind, Origin, Stage};
+use super::table::{
+    Attached, GroupKey, ReceiverKey, Subscribers, Subscription, SubscriptionKey, Table,
+};
+use super::{Delivery, Envelope, Origin, Stage};
+use crate::access::Screen;
 
 /// The most sids for which one plan encodes a shared copy. Further ones are encoded per receiver.
 const MOST_CROWDS: usize = 8;
@@ -21,18 +24,18 @@ const FILTER_WEIGHT: usize = 16;
 pub(super) struct Plan {
     /// No subject is empty, so an empty one means "no plan".
     subject: Vec<u8>,
-    /// Which other subjects are known to match the same filters, unless the plan is `screened`.
+    /// Which other subjects are known to match the same filters.
     likeness: Option<Likeness>,
     /// The filters that matched, by the address of their subscribers.
     filters: Vec<usize>,
-    /// It was made for this very subject, as some receiver screens them.
-    screened: bool,
+    /// It is for messages that show another subject, which screens must see one by one.
+    rerouted: bool,
     /// Subscriptions that get every message.
     targets: Vec<Target>,
     /// The first `crowds_used` take the place of more targets; the rest keep their buffers.
     crowds: Vec<Crowd>,
     crowds_used: usize,
-    /// Subscriptions with a limit, and those of links.
+    /// Subscriptions with a limit, those of imports, and those of links that may also serve a queue.
     pub(super) conditional: Vec<SubscriptionKey>,
     /// Groups of one name stand together.
     pub(super) groups: Vec<GroupKey>,
@@ -60,18 +63,23 @@ struct Crowd {
 }
 
 impl Plan {
-    /// Makes this the plan for `subject`. Returns the weight of that work.
+    /// Makes this the plan for `envelope`. Returns the weight of that work.
     #[inline(always)]
     pub(super) fn prepare(
         &mut self,
         table: &Table,
         slots: &mut Slots,
-        subject: &[u8],
+        envelope: &Envelope<'_>,
         origin: &Origin,
     ) -> usize {
+        let (subject, mut weight) = (envelope.route().as_bytes(), 0);
+        if self.rerouted != envelope.is_rerouted() {
+            weight = self.end(table, slots);
+            self.rerouted = envelope.is_rerouted();
+        }
         let holds = same(&self.subject, subject)
             || self.likeness.is_some_and(|likeness| likeness.holds(&self.subject, subject));
-        if holds { 0 } else { self.change(table, slots, subject, origin) }
+        weight + if holds { 0 } else { self.change(table, slots, subject, origin) }
     }
 
     fn change(
@@ -82,8 +90,7 @@ impl Plan {
         origin: &Origin,
     ) -> usize {
         let mut matching = table.index.matches(subject);
-        let holds = !self.screened
-            && self.filters.iter().all(|&filter| matching.next().map(address) == Some(filter))
+        let holds = self.filters.iter().all(|&filter| matching.next().map(address) == Some(filter))
             && matching.next().is_none();
         let remade = if holds { 0 } else { self.remake(table, slots, subject, origin) };
         self.likeness = holds.then(|| matching.likeness());
@@ -105,22 +112,26 @@ impl Plan {
             weight += (subscribers.plain.len() + subscribers.groups.len()) * VISIT_WEIGHT;
             self.filters.push(address(subscribers));
             self.groups.extend(subscribers.groups.values());
-            for &key in &subscribers.plain {
-                let subscription = &table.subscriptions[key];
-                let attached = &table.receivers[subscription.receiver];
-                self.screened |= attached.receiver.screens_subjects();
-                if !origin.reaches(table, key, subject) {
-                    continue;
-                } else if subscription.limit.is_some() || attached.kind.is_link() {
-                    self.conditional.push(key);
-                    continue;
-                }
-                let (receiver, slot) =
-                    (subscription.receiver, slots.position(subscription.receiver));
-                slots.open()[slot].planned += 1;
-                self.targets.push(Target { subscription: key, receiver, slot });
-            }
+            let reached = |key: &&SubscriptionKey| origin.reaches(table, **key, subject);
+            self.conditional.extend(subscribers.plain.iter().filter(reached));
         }
+        self.conditional.retain(|&key| {
+            let Subscription { receiver, limit, .. } = table.subscriptions[key];
+            let Attached { kind, screen, bridge, .. } = &table.receivers[receiver];
+            let varies = limit.is_some()
+                || bridge.is_some()
+                || (kind.is_link() && !self.groups.is_empty())
+                || (self.rerouted && screen.as_ref().is_some_and(Screen::has_denials));
+            if !varies {
+                let slot = slots.position(receiver);
+                let planned = &mut slots.open()[slot].planned;
+                if !kind.is_link() || *planned == 0 {
+                    *planned += 1;
+                    self.targets.push(Target { subscription: key, receiver, slot });
+                }
+            }
+            varies
+        });
         if self.filters.len() > 1 {
             self.groups.sort_unstable_by_key(|&key| &*table.groups[key].name);
         }
@@ -177,11 +188,12 @@ impl Plan {
         table: &Table,
         slots: &mut Slots,
         envelope: &Envelope<'_>,
-        origin: Kind,
+        origin: &Origin,
     ) -> usize {
+        let (origin, site) = (origin.kind, origin.site.as_ref());
         let stage = |target: &Target, stage: &mut Stage| {
             let sid = table.subscriptions[target.subscription].sid.as_token();
-            let delivery = Delivery { envelope, origin, sid, queues: &[] };
+            let delivery = Delivery { envelope, origin, site, sid, queues: &[] };
             table.receivers[target.receiver].receiver.stage(&delivery, stage);
         };
         let slots = slots.open();
@@ -217,7 +229,7 @@ impl Plan {
             slot.stage.deliveries += self.messages;
             slot.stage.delivered_bytes += self.bytes;
         }
-        (self.messages, self.bytes, self.screened) = (0, 0, false);
+        (self.messages, self.bytes) = (0, 0);
         self.likeness = None;
         self.subject.clear();
         self.filters.clear();

@@ -38,12 +38,16 @@ impl Stall {
         self.relieved.is_cancelled()
     }
 
-    /// Fits the pause to a batch of `bytes`, and returns this or `other`, whichever holds longer.
-    pub(super) fn or_longer(mut self, bytes: u64, other: Option<Self>) -> Self {
+    /// Fits the pause to a batch of `bytes`.
+    pub(super) fn fitted(mut self, bytes: u64) -> Self {
         let pauses = bytes.div_ceil(BYTES_PER_PAUSE).clamp(1, MOST_PAUSES);
         self.pause = self.pause.map(|pause| pause * pauses as u32);
-        let length = |stall: &Self| stall.pause.unwrap_or(Duration::MAX);
-        other.filter(|other| length(other) > length(&self)).unwrap_or(self)
+        self
+    }
+
+    /// Whichever holds longer.
+    pub fn longer(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).max_by_key(|stall| stall.pause.unwrap_or(Duration::MAX))
     }
 }
 

@@ -1,30 +1,6 @@
 use gnatwire_proto::Token;
 
-use super::{Envelope, Stage, Stall};
-
-/// What a receiver is, or where a message came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Kind {
-    /// A client, on a socket or in the process.
-    Client,
-    /// A service of the server itself, such as a stream.
-    Internal,
-    /// A link to a server of the same cluster.
-    Route,
-    /// A link to another cluster.
-    Gateway,
-    /// A link to or from a leaf node.
-    Leaf,
-}
-
-impl Kind {
-    /// Whether another server is behind it. A link gets a message once, however many of its
-    /// subscriptions match.
-    pub fn is_link(self) -> bool {
-        matches!(self, Self::Route | Self::Gateway | Self::Leaf)
-    }
-}
+use super::{Envelope, Kind, Site, Stage, Stall};
 
 /// One message for one receiver.
 #[derive(Debug, Clone, Copy)]
@@ -34,6 +10,8 @@ pub struct Delivery<'a> {
     pub envelope: &'a Envelope<'a>,
     /// What kind of publisher it came from. A client cannot forge this.
     pub origin: Kind,
+    /// The leaf cluster that it was published in, if any.
+    pub site: Option<&'a Site>,
     /// The subscription that matched; for a link, one of them.
     pub sid: Token<'a>,
     /// For a link, the queue groups that it was picked to serve.
@@ -60,15 +38,10 @@ pub enum Handover {
 /// All methods but [`complete`](Self::complete) run while the account's index is held. They must be
 /// quick, and only enqueue: publishing or subscribing from one would deadlock.
 pub trait Receiver: Send + Sync + 'static {
-    /// Whether it may be given a message on `subject` that came from `origin`. A queue group passes
-    /// over a member that says no.
-    fn admits(&self, _subject: &[u8], _origin: Kind) -> bool {
+    /// Whether it may be given a message from `origin`, beyond [`Kind::passes_to`]. A queue group
+    /// passes over a member that says no. For subjects there is [`Edit::screen`](super::Edit::screen).
+    fn admits(&self, _origin: Kind) -> bool {
         true
-    }
-
-    /// Whether [`admits`](Self::admits) looks at the subject. If not, its answer is reused.
-    fn screens_subjects(&self) -> bool {
-        false
     }
 
     /// A name for its encoding, if [`stage`](Self::stage) does nothing but append bytes that follow

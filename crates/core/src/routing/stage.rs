@@ -55,7 +55,7 @@ impl Stage {
 
     /// Appends a payload to the encoded bytes, by reference if it is large.
     #[inline]
-    pub(crate) fn put_payload(&mut self, envelope: &Envelope<'_>) {
+    pub fn put_payload(&mut self, envelope: &Envelope<'_>) {
         let payload = envelope.shown().payload;
         if payload.len() < SHARE_FROM {
             self.bytes.extend_from_slice(payload);

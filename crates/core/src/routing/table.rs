@@ -13,7 +13,9 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::queue_group::Group;
-use super::{Follower, Interest, Kind, Membership, Receiver};
+use super::{Bridge, Follower, Interest, Kind, Membership, Receiver, Site};
+use crate::access::Screen;
+use crate::accounts::Ingress;
 
 pub(super) type ReceiverKey = usize;
 pub(super) type SubscriptionKey = usize;
@@ -26,6 +28,7 @@ pub(super) struct Table {
     pub(super) groups: Slab<Group>,
     pub(super) receivers: Slab<Attached>,
     followers: Slab<Arc<dyn Follower>>,
+    pub(super) ingress: Option<Arc<Ingress>>,
     pub(super) closed: bool,
 }
 
@@ -34,12 +37,24 @@ pub(super) struct Table {
 pub(super) struct Subscribers {
     pub(super) plain: SmallVec<[SubscriptionKey; 2]>,
     pub(super) groups: BTreeMap<Arc<str>, GroupKey>,
+    /// How many screens have an entry with this filter. They keep it in the index, so that subjects
+    /// which match the same filters are also screened alike, and can share a plan.
+    screens: usize,
+}
+
+impl Subscribers {
+    pub(super) fn has_any(&self) -> bool {
+        !(self.plain.is_empty() && self.groups.is_empty())
+    }
 }
 
 pub(super) struct Attached {
     pub(super) receiver: Arc<dyn Receiver>,
     pub(super) kind: Kind,
     pub(super) by_sid: HashMap<TokenBuf, SubscriptionKey>,
+    pub(super) screen: Option<Screen>,
+    /// What takes its deliveries, if they are for another account.
+    pub(super) bridge: Option<Arc<dyn Bridge>>,
 }
 
 pub(super) struct Subscription {
@@ -47,6 +62,7 @@ pub(super) struct Subscription {
     pub(super) sid: TokenBuf,
     pub(super) filter: Filter,
     pub(super) queue: Option<Membership>,
+    pub(super) site: Option<Site>,
     /// Batches add to this before they release the index, so under the write lock it is exact.
     pub(super) delivered: AtomicU64,
     pub(super) limit: Option<NonZeroU64>,
@@ -55,6 +71,10 @@ pub(super) struct Subscription {
 }
 
 impl Subscription {
+    pub(super) fn queue_name(&self) -> Option<&str> {
+        self.queue.as_ref().map(Membership::name)
+    }
+
     #[inline]
     pub(super) fn is_used_up(&self) -> bool {
         self.limit.is_some_and(|limit| self.delivered.load(Relaxed) >= limit.get())
@@ -74,6 +94,7 @@ impl Table {
         sid: TokenBuf,
         filter: Filter,
         queue: Option<Membership>,
+        site: Option<Site>,
     ) -> bool {
         // A publisher removes what it used up only after handing it over, so the client may already
         // be reusing the sid.
@@ -92,7 +113,7 @@ impl Table {
                 let group = subscribers.groups.entry(Arc::clone(name));
                 let group =
                     *group.or_insert_with(|| self.groups.insert(Group::new(Arc::clone(name))));
-                self.groups[group].add(key, queue.weight())
+                self.groups[group].add(key, queue)
             }
             None => {
                 subscribers.plain.push(key);
@@ -101,7 +122,7 @@ impl Table {
         };
         let delivered = AtomicU64::new(0);
         let subscription =
-            Subscription { receiver, sid, filter, queue, delivered, limit: None, position };
+            Subscription { receiver, sid, filter, queue, site, delivered, limit: None, position };
         for (_, follower) in &self.followers {
             follower.added(self.interest(&subscription));
         }
@@ -135,9 +156,31 @@ impl Table {
         if let Some(moved) = moved {
             self.subscriptions[moved].position = position;
         }
-        if subscribers.plain.is_empty() && subscribers.groups.is_empty() {
+        if !subscribers.has_any() && subscribers.screens == 0 {
             self.index.remove(filter);
         }
+    }
+
+    pub(super) fn set_screen(&mut self, receiver: ReceiverKey, screen: Option<Screen>) {
+        for filter in screen.iter().flat_map(Screen::filters) {
+            self.index.get_or_insert_with(filter, Subscribers::default).screens += 1;
+        }
+        let old = std::mem::replace(&mut self.receivers[receiver].screen, screen);
+        for filter in old.iter().flat_map(Screen::filters) {
+            let Some(subscribers) = self.index.get_mut(filter) else { continue };
+            subscribers.screens -= 1;
+            if !subscribers.has_any() && subscribers.screens == 0 {
+                self.index.remove(filter);
+            }
+        }
+    }
+
+    /// Whether a subscription's receiver is denied the subject that a message shows, though the
+    /// message was routed by another.
+    pub(super) fn hides(&self, key: SubscriptionKey, shown: &[u8]) -> bool {
+        let subscription = &self.subscriptions[key];
+        let screen = self.receivers[subscription.receiver].screen.as_ref();
+        screen.is_some_and(|screen| screen.denies(shown, subscription.queue_name()))
     }
 
     /// Removes the subscription under `key`, if there still is one and `test` holds for it. Keys
@@ -165,6 +208,7 @@ impl Table {
             queue: subscription.queue.as_ref(),
             kind: self.receivers[subscription.receiver].kind,
             receiver: subscription.receiver,
+            site: subscription.site.as_ref(),
         }
     }
 }

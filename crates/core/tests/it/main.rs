@@ -1,12 +1,18 @@
 //! The broker over in-memory streams, mostly on a paused clock.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod admission;
 mod client;
 mod connection;
+mod denials;
+mod imports;
+mod mappings;
 mod options;
+mod permissions;
 mod requests;
 mod routing;
 mod slow;
+mod users;
 mod wire;
 
 use gnatwire_core::{Broker, Options};

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use gnatwire_core::Filter;
+use gnatwire_core::access::{Rule, Screen};
 use gnatwire_core::routing::{
     Account, Attachment, Delivery, Envelope, Follower, Handover, Interest, Kind, Membership,
     Origin, Receiver, Stage,
@@ -19,18 +20,9 @@ use proptest::sample::select;
 #[derive(Default)]
 struct Probe {
     seen: Mutex<Vec<String>>,
-    denied: Option<&'static str>,
 }
 
 impl Receiver for Probe {
-    fn admits(&self, subject: &[u8], _: Kind) -> bool {
-        self.denied.is_none_or(|denied| denied.as_bytes() != subject)
-    }
-
-    fn screens_subjects(&self) -> bool {
-        self.denied.is_some()
-    }
-
     fn encoding(&self) -> Option<&'static str> {
         Some("probe")
     }
@@ -66,8 +58,11 @@ struct Member(Arc<Probe>, Attachment);
 
 impl Member {
     fn new(account: &Arc<Account>, kind: Kind, denied: Option<&'static str>) -> Self {
-        let probe = Arc::new(Probe { denied, ..Probe::default() });
-        Self(Arc::clone(&probe), account.attach(probe, kind))
+        let probe = Arc::new(Probe::default());
+        let attachment = account.attach(Arc::clone(&probe) as _, kind);
+        let rule = denied.map(|denied| Rule::default().deny([denied]).unwrap());
+        attachment.edit().screen(rule.as_ref().map(Screen::new));
+        Self(probe, attachment)
     }
 
     fn subscribe(&self, sid: &str, filter: &str, queue: Option<(&str, u32)>) -> bool {

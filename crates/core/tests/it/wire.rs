@@ -6,6 +6,37 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexS
 pub(crate) struct Wire(pub(crate) BufReader<DuplexStream>);
 
 impl Wire {
+    /// Connects, and reads the greeting.
+    pub(crate) async fn open(broker: &Broker) -> (Self, String) {
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        let (reader, writer) = tokio::io::split(theirs);
+        broker.serve(reader, writer, Arrival::default());
+        let mut wire = Self(BufReader::new(ours));
+        let info = wire.line().await;
+        (wire, info)
+    }
+
+    /// Connects as `user`, and sends `then`.
+    pub(crate) async fn login(broker: &Broker, user: &str, then: &str) -> Self {
+        let (mut wire, _) = Self::open(broker).await;
+        wire.send(hello(user) + then).await;
+        wire.sync().await;
+        wire
+    }
+
+    /// Sends `bytes`, and returns the lines that come before the answer to a ping, but empty ones.
+    pub(crate) async fn ask(&mut self, bytes: impl AsRef<[u8]>) -> Vec<String> {
+        self.send([bytes.as_ref(), b"PING\r\n"].concat()).await;
+        let mut lines = Vec::new();
+        while !self.0.fill_buf().await.unwrap().is_empty() {
+            match self.frame().await {
+                pong if pong == "PONG" => return lines,
+                line => lines.extend((!line.is_empty()).then_some(line)),
+            }
+        }
+        lines.into_iter().chain(["closed".to_owned()]).collect()
+    }
+
     /// Connects through a pipe that holds `capacity` bytes each way, and sends `then`.
     pub(crate) async fn connect(broker: &Broker, capacity: usize, then: &str) -> Self {
         let (ours, theirs) = tokio::io::duplex(capacity);
@@ -61,6 +92,11 @@ impl Wire {
         self.send("PING\r\n").await;
         assert_eq!(self.frame().await, "PONG");
     }
+}
+
+pub(crate) fn hello(user: &str) -> String {
+    let terms = r#""verbose":false,"pedantic":false,"headers":true,"no_responders":true"#;
+    format!("CONNECT {{{terms},\"user\":\"{user}\"}}\r\n")
 }
 
 pub(crate) fn publish(subject: &str, payload: &[u8]) -> Vec<u8> {

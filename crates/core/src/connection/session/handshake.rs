@@ -1,12 +1,14 @@
 //! `INFO` and `CONNECT`.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering;
 
-use gnatwire_proto::{Connect, Info, Line, ServerFrame};
+use gnatwire_proto::{Connect, Line, ServerFrame};
 use tokio::time::Instant;
 
 use super::Session;
-use crate::{CloseReason, NATS_VERSION, VERSION};
+use crate::access::Credentials;
+use crate::{CloseReason, Topology};
 
 /// What has been agreed with the client.
 #[derive(Debug, Clone, Copy)]
@@ -21,8 +23,8 @@ pub(super) struct Terms {
     takes_info: bool,
     /// Clients end their handshake with a ping, and expect nothing before its pong.
     handshake_over: bool,
-    /// What the last `INFO` said that can change: the payload limit, and lame duck mode.
-    told: (usize, bool),
+    /// A hash of what the last `INFO` said that can change.
+    told: u64,
 }
 
 impl Default for Terms {
@@ -63,11 +65,19 @@ impl Session {
         } else if connect.no_responders && !headers {
             return Err(CloseReason::NoRespondersRequiresHeaders);
         }
-        if self.terms.connected {
-            // Subscriptions were made under the earlier identity, and must not outlive it.
-            self.peer.attachment.clear();
+        let credentials = Some(Box::new(Credentials::from(&connect))).filter(|c| !c.is_empty());
+        if self.admission.is_admitted() && self.broker.authenticator().is_some() {
+            // A connection is judged once, and keeps that identity.
+            if credentials.is_some() && credentials != self.admission.credentials {
+                return Err(CloseReason::AuthorizationViolation);
+            }
         } else {
-            self.keepalive.connected(now, &self.options);
+            self.admission.credentials = credentials;
+        }
+        match self.peer.attachment.get() {
+            // As in nats-server, a second `CONNECT` starts afresh.
+            Some(attachment) if self.terms.connected => attachment.clear(),
+            _ => self.keepalive.connected(now),
         }
 
         let Connect { verbose, pedantic, echo, no_responders, .. } = connect;
@@ -82,13 +92,14 @@ impl Session {
             takes_info,
             ..self.terms
         };
-        self.peer.outlet.headers.store(headers, Ordering::Relaxed);
+        self.feed.headers.store(headers, Ordering::Relaxed);
         let mut profile = self.peer.profile.lock();
-        profile.name = connect.name.into();
-        profile.lang = connect.lang.into();
-        profile.version = connect.version.into();
+        (profile.info.name, profile.info.lang) = (connect.name, connect.lang);
+        profile.info.version = connect.version;
         drop(profile);
-        self.acknowledge();
+        if self.admission.is_admitted() {
+            self.acknowledge();
+        }
         Ok(())
     }
 
@@ -98,10 +109,9 @@ impl Session {
         (connect.verbose, connect.pedantic) = (terms.verbose, terms.pedantic);
         (connect.echo, connect.protocol) = (terms.echo, terms.takes_info.into());
         (connect.headers, connect.no_responders) = (terms.headers, terms.no_responders);
-        let profile = self.peer.profile.lock();
-        connect.name = profile.name.to_string();
-        connect.lang = profile.lang.to_string();
-        connect.version = profile.version.to_string();
+        let info = &self.peer.profile.lock().info;
+        (connect.name, connect.lang) = (info.name.clone(), info.lang.clone());
+        connect.version.clone_from(&info.version);
         connect
     }
 
@@ -122,32 +132,23 @@ impl Session {
         }
     }
 
-    fn news(&self) -> (usize, bool) {
-        (self.options.max_payload, self.shared.lame_duck.load(Ordering::Acquire))
+    fn news(&self) -> u64 {
+        let Topology { cluster, connect_urls, ws_connect_urls, .. } = &*self.broker.topology();
+        let own = (self.admission.max_payload, self.broker.is_lame_duck());
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        hasher.hash_one((own, cluster, connect_urls, ws_connect_urls))
     }
 
     pub(super) fn send_info(&mut self, answers_connect: bool) {
         self.terms.told = self.news();
-        let mut info = Info::default();
-        (info.max_payload, info.ldm) = self.terms.told;
-        info.server_id.clone_from(&self.shared.id);
-        info.server_name.clone_from(&self.shared.name);
-        info.version = NATS_VERSION.to_owned();
-        info.gnatwire_version = VERSION.to_owned();
-        info.proto = 1;
-        info.go = "rust".to_owned();
-        info.host = self.arrival.host.to_string();
-        info.port = self.arrival.port;
-        info.headers = self.options.headers;
-        if let Some(&level) = self.shared.jetstream.get() {
-            (info.jetstream, info.api_lvl) = (true, level);
+        let mut info = self.hello.info(&self.broker);
+        if let Some(account) = self.peer.attachment.get().map(|held| held.account().name()) {
+            info.max_payload = self.admission.max_payload;
+            if answers_connect {
+                (info.connect_info, info.remote_account) = (true, account.to_owned());
+                info.acc_is_sys = self.options.system_account.as_deref() == Some(account);
+            }
         }
-        info.client_id = self.peer.id();
-        info.client_ip = self.arrival.peer.map(|peer| peer.ip().to_string()).unwrap_or_default();
-        if answers_connect {
-            info.connect_info = true;
-            info.remote_account = self.peer.attachment.account().name().to_owned();
-        }
-        self.peer.outlet.send(ServerFrame::Info(Line::first_of(&info.to_json())));
+        self.feed.send(ServerFrame::Info(Line::first_of(&info.to_json())));
     }
 }

@@ -5,43 +5,52 @@
 //! read, and once for a burst of subscriptions. Each run ends before the next frame is looked at,
 //! which is why staging never shows.
 
+mod admission;
 mod handshake;
 mod publish;
 mod subscribe;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use gnatwire_proto::{ClientFrame, Decoded, Limits, Line, ServerFrame};
+use gnatwire_proto::{ClientFrame, DecodeError, Decoded, Limits, Line, ServerFrame};
 use tokio::time::Instant;
 
+use self::admission::{Admission, Standing};
 use self::handshake::Terms;
-use super::inbound::{Input, Parsed, Rest};
-use super::keepalive::{Due, Keepalive};
-use super::{Arrival, CloseReason, Peer, trace};
-use crate::Options;
-use crate::broker::Shared;
-use crate::routing::Stall;
+use super::feed::Feed;
+use super::greeting::Hello;
+use super::{Peer, trace};
+use crate::access::Guard;
+use crate::link::{Due, Input, Keepalive, Outlet, OutletLimits, Parsed, Protocol, Rest};
+use crate::options::LONGEST_TIME;
+use crate::routing::{Attachment, Stall};
+use crate::stats::ConnectionInfo;
+use crate::{Broker, CloseReason, Options};
 
+/// The most that is read at once from a connection that has not been let in.
+const STRANGER_READ: usize = 4 << 10;
 /// The most runs in one turn. Each may have written to many sockets.
 const MOST_RUNS: usize = 64;
 /// A connection's refusals that come closer together are debug lines, so it cannot flood the log.
 const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
-    pub(super) shared: Arc<Shared>,
-    pub(super) peer: Arc<Peer>,
-    pub(super) options: Arc<Options>,
+    broker: Broker,
+    peer: Arc<Peer>,
+    feed: Arc<Feed>,
+    options: Arc<Options>,
     /// The broker's generation when the options were last taken.
     generation: u64,
-    arrival: Arrival,
+    hello: Hello,
     terms: Terms,
-    pub(super) keepalive: Keepalive,
+    admission: Admission,
+    guard: Guard,
+    keepalive: Keepalive,
     /// Set when a receiver of our messages is falling behind.
-    pub(super) stall: Option<Stall>,
-    /// The stream has ended, or has had a frame after which nothing can be trusted.
-    pub(super) input_ended: bool,
+    stall: Option<Stall>,
     last_logged_refusal: Option<Instant>,
 }
 
@@ -72,70 +81,160 @@ enum Turn {
     Spent,
 }
 
+impl Protocol for Session {
+    fn poll_ready(&mut self, cx: &mut Context<'_>, now: Instant) -> Poll<()> {
+        let generation = self.broker.shared().generation.load(Ordering::Acquire);
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.take_options();
+            self.take_limits();
+        }
+        ready!(self.poll_admission(cx, now));
+        self.settle();
+        Poll::Ready(())
+    }
+
+    fn receive(&mut self, input: Input<'_>, now: Instant) -> Result<Parsed, CloseReason> {
+        self.keepalive.heard(now);
+        let limits = Limits::new(self.options.max_control_line, self.admission.max_payload);
+        let mut frames = Frames { input, unread: input.bytes, limits };
+        let peer = Arc::clone(&self.peer);
+        let rest = match peer.attachment.get() {
+            Some(attachment) => self.take_runs(attachment, &mut frames, now)?,
+            None => self.hear_stranger(&mut frames, now)?,
+        };
+        Ok(Parsed { len: input.bytes.len() - frames.unread.len(), rest, stall: self.stall.take() })
+    }
+
+    fn held_back(&mut self, now: Instant) {
+        self.keepalive.heard(now);
+    }
+
+    fn keep_alive(&mut self, now: Instant) -> Instant {
+        self.check_deadline(now);
+        match self.keepalive.poll(now) {
+            Due::Stale => self.peer.outlet.request_close(CloseReason::Stale),
+            // Clients that are still in their handshake would take a ping for its answer.
+            Due::Ping if self.terms.connected && self.admission.is_admitted() => {
+                self.feed.send(ServerFrame::Ping);
+            }
+            Due::Ping | Due::Nothing => {}
+        }
+        let due = self.keepalive.deadline();
+        self.admission.deadline.map_or(due, |deadline| deadline.min(due))
+    }
+
+    fn read_limit(&self) -> usize {
+        if self.admission.is_admitted() { usize::MAX } else { STRANGER_READ }
+    }
+
+    /// Takes the connection out of routing and out of the count.
+    fn closed(&mut self, reason: CloseReason) {
+        let Self { broker, peer, options, .. } = &*self;
+        let last = peer.info();
+        peer.attachment.get().inspect(|attachment| attachment.clear());
+        match reason {
+            CloseReason::SlowConsumerPending => tracing::warn!(
+                "{peer} - Slow Consumer Detected: MaxPending of {} Exceeded",
+                options.max_pending
+            ),
+            CloseReason::SlowConsumerDeadline => tracing::warn!(
+                "{peer} - Slow Consumer Detected: WriteDeadline of {:?} exceeded with {} bytes",
+                options.write_deadline,
+                last.pending_bytes
+            ),
+            CloseReason::MaxConnections | CloseReason::MaxAccountConnections => {
+                tracing::error!("{peer} - {}", reason.error_text().unwrap_or_default());
+            }
+            _ => {}
+        }
+        tracing::debug!("{peer} - Client connection closed: {reason}");
+        broker.shared().registry.retire(last, reason, options.max_closed_clients);
+        reason.error_text().inspect(|text| self.send_error(text));
+        self.admission.leave();
+        self.generation = u64::MAX;
+        self.settle();
+    }
+}
+
 impl Session {
-    /// Greets the client.
-    pub(super) fn new(
-        shared: Arc<Shared>,
-        peer: Arc<Peer>,
-        arrival: Arrival,
-        now: Instant,
+    /// Registers a connection, if it `has_room`, and greets it unless it `is_told` already.
+    pub(super) fn open(
+        broker: Broker,
+        outlet: Arc<Outlet>,
+        hello: Hello,
+        has_room: bool,
+        is_told: bool,
     ) -> Self {
-        let generation = shared.generation.load(Ordering::Acquire);
-        let options = shared.options.load_full();
-        peer.outlet.configure(&options);
-        let (terms, keepalive) = (Terms::default(), Keepalive::new(now));
+        let (now, options) = (Instant::now(), broker.options());
+        let info = ConnectionInfo::new(hello.id, &hello.arrival);
+        let peer = Arc::new(Peer::new(Arc::clone(&outlet), info, now));
+        tracing::debug!("{peer} - Client connection created");
+        match has_room {
+            true => broker.shared().registry.admit(&peer),
+            false => outlet.request_close(CloseReason::MaxConnections),
+        }
+        if broker.is_closed() {
+            outlet.request_close(CloseReason::ServerShutdown);
+        }
+        let timeout = hello.challenge.as_deref().map(|(challenge, _)| challenge.timeout);
         let mut session = Self {
-            shared,
+            generation: broker.shared().generation.load(Ordering::Acquire),
+            keepalive: Keepalive::new(now, options.ping_interval, options.ping_max),
+            broker,
             peer,
+            feed: Arc::new(Feed::new(outlet)),
             options,
-            generation,
-            arrival,
-            terms,
-            keepalive,
+            hello,
+            terms: Terms::default(),
+            admission: Admission::new(timeout.map(|timeout| now + timeout.min(LONGEST_TIME))),
+            guard: Guard::default(),
             stall: None,
-            input_ended: false,
             last_logged_refusal: None,
         };
-        session.send_info(false);
+        session.take_options();
+        if !is_told {
+            session.send_info(false);
+        }
+        if timeout.is_none() {
+            session.begin_judging(now);
+        }
         session
     }
 
-    /// Catches up with a reload or with lame duck mode.
-    pub(super) fn refresh(&mut self) {
-        let generation = self.shared.generation.load(Ordering::Acquire);
-        if std::mem::replace(&mut self.generation, generation) != generation {
-            self.options = self.shared.options.load_full();
-            self.peer.outlet.configure(&self.options);
-            self.update_info();
-        }
+    fn take_options(&mut self) {
+        self.options = self.broker.options();
+        self.peer.outlet.configure(OutletLimits::from(&*self.options));
+        let interval = self.hello.arrival.ping_interval.unwrap_or(self.options.ping_interval);
+        self.keepalive.configure(interval, self.options.ping_max);
     }
 
-    /// Sends a ping if one is due, and returns when to call again.
-    pub(super) fn keep_alive(&mut self, now: Instant) -> Instant {
-        match self.keepalive.poll(now, &self.options) {
-            Due::Stale => self.peer.outlet.request_close(CloseReason::Stale),
-            // Clients that are still in their handshake would take a ping for its answer.
-            Due::Ping if self.terms.connected => self.peer.outlet.send(ServerFrame::Ping),
-            Due::Ping | Due::Nothing => {}
-        }
-        self.keepalive.deadline(&self.options)
-    }
-
-    /// Acts on as many frames as one turn has time for. A fatal one closes the outlet.
-    pub(super) fn receive(&mut self, input: Input<'_>, now: Instant) -> Parsed {
-        self.keepalive.heard(now);
-        let limits = Limits::new(self.options.max_control_line, self.options.max_payload);
-        let mut frames = Frames { input, unread: input.bytes, limits };
-        match self.take_runs(&mut frames, now) {
-            Ok(rest) => Parsed { len: input.bytes.len() - frames.unread.len(), rest },
-            Err(reason) => {
-                self.end_input(reason);
-                Parsed { len: input.bytes.len(), rest: Rest::Unsized }
+    /// Takes a `CONNECT`. Any other frame is left for later, and is a login with no credentials.
+    fn hear_stranger(
+        &mut self,
+        frames: &mut Frames<'_>,
+        now: Instant,
+    ) -> Result<Rest, CloseReason> {
+        match ClientFrame::decode(frames.unread, frames.limits) {
+            Ok(Decoded::Frame(ClientFrame::Connect(json), len)) => {
+                frames.unread = &frames.unread[len..];
+                self.connect(json, now)?;
             }
+            Ok(Decoded::Incomplete(None)) => return Ok(Rest::Unsized),
+            Err(DecodeError::ControlLineTooLong) => return Err(CloseReason::MaxControlLine),
+            _ => {}
         }
+        if matches!(self.admission.standing, Standing::Stranger) {
+            self.begin_judging(now);
+        }
+        Ok(if frames.unread.is_empty() { Rest::Unsized } else { Rest::Postponed })
     }
 
-    fn take_runs(&mut self, frames: &mut Frames<'_>, now: Instant) -> Result<Rest, CloseReason> {
+    fn take_runs(
+        &mut self,
+        attachment: &Attachment,
+        frames: &mut Frames<'_>,
+        now: Instant,
+    ) -> Result<Rest, CloseReason> {
         for _ in 0..MOST_RUNS {
             if frames.unread.is_empty() {
                 break;
@@ -152,9 +251,9 @@ impl Session {
                 self.peer.profile.lock().last_activity = now;
             }
             let turn = match frame {
-                ClientFrame::Publish(_) => self.publish_run(frames, now)?,
+                ClientFrame::Publish(_) => self.publish_run(attachment, frames, now)?,
                 ClientFrame::Subscribe { .. } | ClientFrame::Unsubscribe { .. } => {
-                    self.subscribe_run(frames, now)
+                    self.subscribe_run(attachment, frames, now)
                 }
                 _ => {
                     frames.unread = &frames.unread[len..];
@@ -174,13 +273,13 @@ impl Session {
             ClientFrame::Connect(json) => return self.connect(json, now),
             ClientFrame::Ping => {
                 self.trace(frame);
-                self.peer.outlet.send(ServerFrame::Pong);
+                self.feed.send(ServerFrame::Pong);
                 self.finish_handshake();
             }
             ClientFrame::Pong => {
                 self.trace(frame);
                 if let Some(rtt) = self.keepalive.ponged(now) {
-                    self.peer.profile.lock().rtt = Some(rtt);
+                    self.peer.profile.lock().info.rtt = Some(rtt);
                 }
             }
             ClientFrame::Error(text) => {
@@ -190,11 +289,6 @@ impl Session {
             _ => {}
         }
         Ok(())
-    }
-
-    pub(super) fn end_input(&mut self, reason: CloseReason) {
-        self.input_ended = true;
-        self.peer.outlet.request_close(reason);
     }
 
     /// Answers a frame with an error that leaves the connection open.
@@ -209,13 +303,13 @@ impl Session {
         }
     }
 
-    pub(super) fn send_error(&self, text: &str) {
-        self.peer.outlet.send(ServerFrame::Error(Line::first_of(text)));
+    fn send_error(&self, text: &str) {
+        self.feed.send(ServerFrame::Error(Line::first_of(text)));
     }
 
     fn acknowledge(&self) {
         if self.terms.verbose {
-            self.peer.outlet.send(ServerFrame::Ok);
+            self.feed.send(ServerFrame::Ok);
         }
     }
 

@@ -5,8 +5,8 @@ use gnatwire_subject::Filter;
 use tokio::time::Instant;
 
 use super::{Frames, Session, Turn};
-use crate::routing::{Edit, Membership};
-use crate::{Violation, permissions};
+use crate::Violation;
+use crate::routing::{Attachment, Edit, Membership};
 
 /// The most changes in one hold of the index, during which no message of the account is routed.
 const MOST_CHANGES: usize = 256;
@@ -23,8 +23,13 @@ enum Refusal {
 
 impl Session {
     /// Applies the subscribes and unsubscribes at the start of `frames` in one hold of the index.
-    pub(super) fn subscribe_run(&mut self, frames: &mut Frames<'_>, now: Instant) -> Turn {
-        let mut edit = self.peer.attachment.edit();
+    pub(super) fn subscribe_run(
+        &mut self,
+        attachment: &Attachment,
+        frames: &mut Frames<'_>,
+        now: Instant,
+    ) -> Turn {
+        let mut edit = attachment.edit();
         for _ in 0..MOST_CHANGES {
             let applied = frames.next_if(|frame| {
                 let outcome = match frame {
@@ -62,8 +67,8 @@ impl Session {
     ) -> Result<(), Refusal> {
         let filter = Filter::new(text(filter)?).map_err(|_| Refusal::InvalidSubject)?;
         let queue = queue.map(text).transpose()?.and_then(Membership::new);
-        permissions::check_subscribe(&filter, queue.as_ref(), &self.options)?;
-        if self.options.max_subscriptions.is_some_and(|most| edit.count() >= most.get()) {
+        self.guard.check_subscribe(&filter, queue.as_ref().map(Membership::name), &self.options)?;
+        if edit.count() >= self.admission.max_subscriptions {
             return Err(Refusal::TooMany);
         }
         edit.subscribe(sid, filter, queue);

@@ -1,23 +1,25 @@
-use std::cell::Cell;
+mod rules;
+
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
-use parking_lot::Mutex;
-use thread_local::ThreadLocal;
+use parking_lot::{Mutex, RwLock};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{Notify, watch};
 use tokio_util::task::TaskTracker;
 
-use crate::connection::{self, Arrival};
+pub use self::rules::Topology;
+use crate::access::{Authenticator, Guard, Permissions};
+use crate::accounts::{Directory, UnknownAccount};
+use crate::link::ReadBuffers;
+use crate::log_budget::LogBudget;
 use crate::registry::Registry;
-use crate::routing::Account;
 use crate::stats::{ConnectionInfo, Stats, SubscriptionInfo};
-use crate::{Client, CloseReason, Options, OptionsError, random};
+use crate::{Arrival, Client, CloseReason, Greeting, Options, OptionsError, random};
 
-/// The account of clients that name none.
-const DEFAULT_ACCOUNT: &str = "$G";
 /// In lame duck mode, a few connections are not worth spreading over minutes.
 const LONGEST_LAME_DUCK_STEP: Duration = Duration::from_secs(1);
 
@@ -46,45 +48,85 @@ const LONGEST_LAME_DUCK_STEP: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Broker(Arc<Shared>);
 
+/// A handle that does not keep a [`Broker`] alive, for what the broker itself holds.
+#[derive(Debug, Clone, Default)]
+pub struct WeakBroker(Weak<Shared>);
+
+impl WeakBroker {
+    /// The broker, unless it is gone.
+    pub fn upgrade(&self) -> Option<Broker> {
+        self.0.upgrade().map(Broker)
+    }
+}
+
 pub(crate) struct Shared {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) options: ArcSwap<Options>,
-    /// Raised when the options or the lame duck flag change, so that connections look again.
+    pub(crate) topology: ArcSwap<Topology>,
+    /// Raised by any change that connections are to look at.
     pub(crate) generation: AtomicU64,
+    /// Told whenever a connection has caught up with the generation.
+    pub(crate) settling: Notify,
     pub(crate) lame_duck: AtomicBool,
     /// The JetStream API level that is served, if any is.
     pub(crate) jetstream: OnceLock<u32>,
-    pub(crate) account: Arc<Account>,
     pub(crate) registry: Registry,
-    /// A connection reads into its thread's buffer, and so needs none of its own while idle.
-    pub(crate) read_buffers: ThreadLocal<Cell<Option<Box<[u8]>>>>,
+    pub(crate) read_buffers: Arc<ReadBuffers>,
+    /// For the lines about failed logins.
+    pub(crate) denials: LogBudget,
+    pub(crate) tasks: TaskTracker,
+    directory: Directory,
+    authenticator: RwLock<Option<Arc<dyn Authenticator>>>,
+    access_generation: AtomicU64,
+    changes: watch::Sender<()>,
     started: SystemTime,
     options_loaded: Mutex<SystemTime>,
-    tasks: TaskTracker,
 }
 
 impl Broker {
     /// A broker with these options, if they are valid. It starts no task.
     pub fn new(options: Options) -> Result<Self, OptionsError> {
-        options.validate()?;
         // Tools expect the shape of a server's public key.
-        let id = format!("N{}", random::name(55));
-        let started = SystemTime::now();
+        Self::with_id(options, format!("N{}", random::name(55)))
+    }
+
+    /// The same, with an id of the caller's, such as the public key that the server signs with.
+    pub fn with_id(options: Options, id: impl Into<String>) -> Result<Self, OptionsError> {
+        options.validate()?;
+        let (id, started) = (id.into(), SystemTime::now());
+        let name = options.server_name.clone().unwrap_or_else(|| id.clone());
+        let options = ArcSwap::from_pointee(options);
         Ok(Self(Arc::new(Shared {
-            name: options.server_name.clone().unwrap_or_else(|| id.clone()),
             id,
-            options: ArcSwap::from_pointee(options),
+            name,
+            directory: Directory::new(&options),
+            options,
+            topology: ArcSwap::default(),
             generation: AtomicU64::new(0),
+            settling: Notify::new(),
             lame_duck: AtomicBool::new(false),
             jetstream: OnceLock::new(),
-            account: Account::new(DEFAULT_ACCOUNT),
             registry: Registry::default(),
-            read_buffers: ThreadLocal::new(),
+            read_buffers: Arc::default(),
+            denials: LogBudget::default(),
+            tasks: TaskTracker::new(),
+            authenticator: RwLock::new(None),
+            access_generation: AtomicU64::new(0),
+            changes: watch::Sender::new(()),
             started,
             options_loaded: Mutex::new(started),
-            tasks: TaskTracker::new(),
         })))
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0
+    }
+
+    /// A handle that does not keep it alive.
+    pub fn downgrade(&self) -> WeakBroker {
+        WeakBroker(Arc::downgrade(&self.0))
     }
 
     /// Its random id.
@@ -97,14 +139,25 @@ impl Broker {
         &self.0.name
     }
 
-    /// A new in-process client.
+    /// A new in-process client in the default account.
     pub fn client(&self) -> Client {
-        Client::new(Arc::clone(&self.0))
+        Client::new(self.clone(), Arc::clone(self.default_account()), Guard::default())
     }
 
-    /// The account of clients that name none.
-    pub fn default_account(&self) -> &Arc<Account> {
-        &self.0.account
+    /// A new in-process client in `account`. If a reload removes that account, the client is closed.
+    pub fn client_in(&self, account: &str) -> Result<Client, UnknownAccount> {
+        self.restricted_client(account, Permissions::default())
+    }
+
+    /// The same, held to `permissions` as a socket client would be. To make requests, it must be
+    /// allowed to subscribe to `_INBOX.>`.
+    pub fn restricted_client(
+        &self,
+        account: &str,
+        permissions: Permissions,
+    ) -> Result<Client, UnknownAccount> {
+        let found = self.account(account).ok_or_else(|| UnknownAccount(account.to_owned()))?;
+        Ok(Client::new(self.clone(), found, Guard::new(Some(&permissions))))
     }
 
     /// Tells clients that connect from now on that JetStream is served, at this API level.
@@ -122,27 +175,12 @@ impl Broker {
         writer: impl AsyncWrite + Send + Unpin + 'static,
         arrival: Arrival,
     ) {
-        let driver = connection::open(Arc::clone(&self.0), reader, Box::new(writer), arrival);
-        self.0.tasks.spawn(driver.run());
+        self.greet(arrival).serve(reader, writer);
     }
 
-    /// The options in force.
-    pub fn options(&self) -> Arc<Options> {
-        self.0.options.load_full()
-    }
-
-    /// Changes the options, for open connections too. If there are more connections than the new
-    /// `max_connections`, the newest are closed. On an error nothing changes.
-    pub fn reload(&self, options: Options) -> Result<(), OptionsError> {
-        self.0.options.load().validate_reload(&options)?;
-        let max_connections = options.max_connections;
-        self.0.options.store(Arc::new(options));
-        *self.0.options_loaded.lock() = SystemTime::now();
-        for peer in self.0.registry.open().iter().skip(max_connections) {
-            peer.outlet.request_close(CloseReason::MaxConnections);
-        }
-        self.announce();
-        Ok(())
+    /// Counts a connection that has a handshake to make before it can be [served](Self::serve).
+    pub fn greet(&self, arrival: Arrival) -> Greeting {
+        Greeting::new(self, arrival)
     }
 
     /// Tells clients to move to another server, waits `lame_duck_grace_period`, and then closes
@@ -155,7 +193,7 @@ impl Broker {
 
         let close_gradually = async {
             tokio::time::sleep(options.lame_duck_grace_period).await;
-            let peers: Vec<_> = self.0.registry.open().iter().map(|peer| peer.id()).collect();
+            let peers: Vec<_> = self.0.registry.open().iter().map(|peer| peer.id).collect();
             tracing::info!("Closing existing clients");
             let spread = options.lame_duck_duration - options.lame_duck_grace_period;
             let step = spread / u32::try_from(peers.len()).unwrap_or(u32::MAX).max(1);
@@ -178,7 +216,10 @@ impl Broker {
     /// Tells every connection and in-process subscription to end, without waiting. Each still gets
     /// what was queued for it; a connection has two seconds to take it.
     pub fn close(&self) {
-        self.0.account.close();
+        self.0.directory.close();
+        for peer in self.0.registry.open() {
+            peer.outlet.request_close(CloseReason::ServerShutdown);
+        }
         self.0.tasks.close();
     }
 
@@ -190,7 +231,7 @@ impl Broker {
 
     /// Whether it has been closed.
     pub fn is_closed(&self) -> bool {
-        self.0.account.is_closed()
+        self.default_account().is_closed()
     }
 
     /// Whether it is in lame duck mode.
@@ -210,7 +251,8 @@ impl Broker {
 
     /// Its totals.
     pub fn stats(&self) -> Stats {
-        Stats { subscriptions: self.0.account.subscription_count(), ..self.0.registry.stats() }
+        let subscriptions = self.accounts().iter().map(|one| one.subscription_count()).sum();
+        Stats { subscriptions, ..self.0.registry.stats() }
     }
 
     /// The open connections, oldest first.
@@ -226,14 +268,10 @@ impl Broker {
     /// The subscriptions of the open connection `id`, by filter; none if there is no such one.
     pub fn subscriptions(&self, id: u64) -> Vec<SubscriptionInfo> {
         let peer = self.0.registry.get(id);
-        let mut all = peer.map(|peer| peer.attachment.subscriptions()).unwrap_or_default();
+        let mut all =
+            peer.and_then(|peer| Some(peer.attachment.get()?.subscriptions())).unwrap_or_default();
         all.sort_unstable_by(|a, b| (&a.filter, &a.sid).cmp(&(&b.filter, &b.sid)));
         all
-    }
-
-    fn announce(&self) {
-        self.0.generation.fetch_add(1, Ordering::AcqRel);
-        self.0.registry.open().iter().for_each(|peer| peer.outlet.wake());
     }
 }
 

@@ -4,37 +4,53 @@
 //! that right and writes its stage straight to the socket, so the connection's own task is woken only
 //! for what did not fit. Everyone else appends to the queue, and so never waits for a system call.
 
+use std::fmt;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use gnatwire_proto::{MessageRef, ServerFrame};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 use tokio::time::Instant;
 
 use super::CloseReason;
-use super::peer::Label;
 use super::send_queue::{self, SendQueue};
-use super::trace::FirstLine;
 use crate::Options;
-use crate::routing::{Delivery, FULL_WEIGHT, Fill, Handover, Pressure, Receiver, Stage};
-use crate::stats::Counters;
+use crate::options::LONGEST_TIME;
+use crate::routing::{FULL_WEIGHT, Fill, Handover, Pressure, Stage};
+use crate::stats::{Counters, Traffic};
 
 /// The most buffers in one vectored write.
 const MOST_SLICES: usize = 64;
 
-pub(super) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
-pub(crate) struct Outlet {
-    pub(super) label: Label,
+/// How far a peer may fall behind. The fields are as in [`Options`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct OutletLimits {
+    /// The most bytes that wait for it.
+    pub max_pending: usize,
+    /// How long it may slow its publishers.
+    pub max_stall: Duration,
+    /// How long it may take no bytes.
+    pub write_deadline: Duration,
+}
+
+impl From<&Options> for OutletLimits {
+    fn from(&Options { max_pending, max_stall, write_deadline, .. }: &Options) -> Self {
+        Self { max_pending, max_stall, write_deadline }
+    }
+}
+
+/// The way out to one peer. Any thread may write to it, and none waits for the peer. A
+/// [`Receiver`](crate::routing::Receiver) passes its methods of the same names on to it.
+pub struct Outlet {
+    label: Box<str>,
     pub(crate) counters: Counters,
-    /// Whether the client understands headers.
-    pub(super) headers: AtomicBool,
     /// A stage beyond this cannot fit the queue, so it stops growing. Without that, one message for
     /// a million subscriptions would be copied a million times before the limit was looked at.
     largest_stage: AtomicUsize,
@@ -56,8 +72,7 @@ struct State {
     closing: Option<CloseReason>,
     pressure: Pressure,
     last_delivery: Option<Instant>,
-    max_pending: usize,
-    max_stall: Duration,
+    limits: OutletLimits,
 }
 
 /// What came of the connection's own try at writing.
@@ -81,40 +96,74 @@ struct Written {
 }
 
 impl Outlet {
-    pub(super) fn new(label: Label, writer: Writer, options: &Options) -> Self {
+    /// Wraps a stream's writing half. `label` starts the log lines about it.
+    pub fn new(
+        writer: impl AsyncWrite + Send + Unpin + 'static,
+        label: String,
+        limits: OutletLimits,
+    ) -> Arc<Self> {
         let outlet = Self {
-            label,
+            label: label.into(),
             counters: Counters::default(),
-            headers: AtomicBool::new(false),
             largest_stage: AtomicUsize::new(0),
             state: Mutex::default(),
-            writer: Mutex::new(Some(writer)),
+            writer: Mutex::new(Some(Box::new(writer))),
             task: OnceLock::new(),
         };
-        outlet.configure(options);
-        outlet
+        outlet.configure(limits);
+        Arc::new(outlet)
     }
 
-    pub(super) fn configure(&self, options: &Options) {
-        self.largest_stage.store(options.max_pending.saturating_add(2 * FULL_WEIGHT), Relaxed);
-        let mut state = self.state.lock();
-        (state.max_pending, state.max_stall) = (options.max_pending, options.max_stall);
+    /// What starts the log lines about it.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// Changes its limits.
+    pub fn configure(&self, limits: OutletLimits) {
+        self.largest_stage.store(limits.max_pending.saturating_add(2 * FULL_WEIGHT), Relaxed);
+        self.state.lock().limits = limits;
     }
 
     pub(super) fn set_task(&self, waker: &Waker) {
         self.task.get_or_init(|| waker.clone());
     }
 
-    pub(crate) fn wake(&self) {
+    /// Gives the [protocol](super::Protocol) a turn.
+    pub fn wake(&self) {
         if let Some(task) = self.task.get() {
             task.wake_by_ref();
         }
     }
 
     /// The bytes that wait, and when a message was last accepted.
-    pub(super) fn backlog(&self) -> (usize, Option<Instant>) {
+    pub(crate) fn backlog(&self) -> (usize, Option<Instant>) {
         let state = self.state.lock();
         (state.queue.len(), state.last_delivery)
+    }
+
+    /// The bytes that wait.
+    pub fn pending(&self) -> usize {
+        self.backlog().0
+    }
+
+    /// What the peer has sent and been sent.
+    pub fn traffic(&self) -> Traffic {
+        self.counters.read()
+    }
+
+    /// Counts messages that the peer has sent.
+    pub fn published(&self, messages: u64, bytes: u64) {
+        self.counters.published(messages, bytes);
+    }
+
+    /// Whether it takes no more deliveries.
+    pub fn is_closing(&self) -> bool {
+        self.closing().is_some()
+    }
+
+    pub(super) fn write_deadline(&self) -> Duration {
+        self.state.lock().limits.write_deadline.min(LONGEST_TIME)
     }
 
     pub(super) fn closing(&self) -> Option<CloseReason> {
@@ -122,33 +171,27 @@ impl Outlet {
     }
 
     /// Takes no more deliveries, and has the task close the connection. The first reason stands.
-    pub(crate) fn request_close(&self, reason: CloseReason) {
+    pub fn request_close(&self, reason: CloseReason) {
         self.state.lock().close(reason);
         self.wake();
     }
 
-    /// Queues a frame from the connection's own task, which flushes before it sleeps.
-    pub(super) fn send(&self, frame: ServerFrame<'_>) {
-        let mut bytes = Vec::new();
-        self.encode(frame, &mut bytes);
+    /// Queues whole frames, and has the task write them.
+    pub fn send(&self, frames: &[u8]) {
+        self.queue(frames);
+        self.wake();
+    }
+
+    /// The same from the protocol's own turn, after which the task writes anyway.
+    pub fn queue(&self, frames: &[u8]) {
         let mut state = self.state.lock();
         if state.closing.is_some_and(CloseReason::abandons_output) {
             return;
         }
-        state.queue.push(&bytes);
+        state.queue.push(frames);
         if state.fill() == Fill::Over {
             state.close(CloseReason::SlowConsumerPending);
         }
-    }
-
-    pub(super) fn encode(&self, frame: ServerFrame<'_>, out: &mut Vec<u8>) {
-        let start = out.len();
-        frame.encode(out);
-        self.trace(&out[start..]);
-    }
-
-    fn trace(&self, frame: &[u8]) {
-        tracing::trace!("{} - ->> [{}]", self.label, FirstLine(frame));
     }
 
     /// Makes one try at writing the queue. Only the connection's own task calls this.
@@ -208,7 +251,7 @@ impl Outlet {
 
 impl State {
     fn fill(&self) -> Fill {
-        Fill::of(self.queue.len(), self.max_pending)
+        Fill::of(self.queue.len(), self.limits.max_pending)
     }
 
     fn has_work(&self) -> bool {
@@ -237,38 +280,20 @@ impl State {
         if self.closing.is_some() {
             return Handover::Done;
         }
-        self.pressure.grew(fill, self.max_stall).map_or(Handover::Done, Handover::Behind)
+        self.pressure.grew(fill, self.limits.max_stall).map_or(Handover::Done, Handover::Behind)
     }
 }
 
-impl Receiver for Outlet {
-    fn encoding(&self) -> Option<&'static str> {
-        let name = if self.headers.load(Relaxed) { "HMSG" } else { "MSG" };
-        // Each connection traces its own deliveries.
-        (!tracing::enabled!(tracing::Level::TRACE)).then_some(name)
-    }
-
+impl Outlet {
+    /// Whether `stage` is worth adding to. One that is not closes the outlet when it is accepted.
     #[inline]
-    fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
-        if stage.encoded_len() > self.largest_stage.load(Relaxed) {
-            return;
-        }
-        let (mut message, start) = (delivery.envelope.shown(), stage.bytes().len());
-        let stripped;
-        if !message.headers.is_empty() && !self.headers.load(Relaxed) {
-            stripped = MessageRef { headers: &[], ..*message };
-            message = &stripped;
-        }
-        message.encode_delivery_head(delivery.sid, stage.bytes());
-        if tracing::level_enabled!(tracing::Level::TRACE) {
-            self.trace(&stage.bytes()[start..]);
-        }
-        stage.put_payload(delivery.envelope);
-        stage.bytes().extend_from_slice(b"\r\n");
+    pub fn has_room(&self, stage: &Stage) -> bool {
+        stage.encoded_len() <= self.largest_stage.load(Relaxed)
     }
 
-    fn accept(&self, stage: &mut Stage, may_write: bool) -> Handover {
-        if stage.encoded_len() > self.largest_stage.load(Relaxed) {
+    /// Takes a stage of encoded bytes.
+    pub fn accept(&self, stage: &mut Stage, may_write: bool) -> Handover {
+        if !self.has_room(stage) {
             self.request_close(CloseReason::SlowConsumerPending);
         }
         let now = (stage.deliveries > 0).then(Instant::now);
@@ -294,7 +319,8 @@ impl Receiver for Outlet {
         handover
     }
 
-    fn complete(&self, stage: &mut Stage) -> Handover {
+    /// Writes a stage for which [`accept`](Self::accept) has reserved the right.
+    pub fn complete(&self, stage: &mut Stage) -> Handover {
         let written = self.write(stage.pieces().map(|piece| piece.as_slice()));
         let len = written.as_ref().map_or(0, |written| written.len);
         let mut unsent = SendQueue::default();
@@ -315,11 +341,14 @@ impl Receiver for Outlet {
         handover
     }
 
-    fn is_behind(&self) -> bool {
+    /// Whether over half of its queue is in use.
+    pub fn is_behind(&self) -> bool {
         self.state.lock().fill() > Fill::Low
     }
+}
 
-    fn close(&self) {
-        self.request_close(CloseReason::ServerShutdown);
+impl fmt::Debug for Outlet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Outlet").field(&self.label).finish()
     }
 }

@@ -30,6 +30,32 @@ pub enum CloseReason {
     NoRespondersRequiresHeaders,
     /// It was not allowed in.
     AuthorizationViolation,
+    /// It was not let in within its time.
+    AuthenticationTimeout,
+    /// Its credentials expired.
+    AuthenticationExpired,
+    /// Its credentials were revoked.
+    Revoked,
+    /// Its account expired.
+    AccountExpired,
+    /// Its TLS handshake failed.
+    TlsHandshake,
+    /// It did not start TLS where that is required.
+    TlsRequired,
+    /// Its account had all the connections that it may.
+    MaxAccountConnections,
+    /// It had more subscriptions than a new limit allows.
+    MaxSubscriptions,
+    /// Another link to the same server takes its place.
+    DuplicateLink,
+    /// The leaf nodes form a loop.
+    LeafLoop,
+    /// The other server is older than is required.
+    MinimumVersion,
+    /// A leaf node's cluster has the name of its hub's.
+    SameClusterName,
+    /// The link is no longer configured.
+    RemoteRemoved,
     /// It announced more than `max_payload`.
     MaxPayload,
     /// It sent a line above `max_control_line`.
@@ -62,6 +88,32 @@ impl CloseReason {
             Self::AuthorizationViolation => {
                 ("Authentication Failure", Some("Authorization Violation"))
             }
+            Self::AuthenticationTimeout => {
+                ("Authentication Timeout", Some("Authentication Timeout"))
+            }
+            Self::AuthenticationExpired => {
+                ("Authentication Expired", Some("User Authentication Expired"))
+            }
+            Self::Revoked => ("Credentials Revoked", Some("User Authentication Revoked")),
+            Self::AccountExpired => {
+                ("Authentication Expired", Some("Account Authentication Expired"))
+            }
+            Self::TlsHandshake => ("TLS Handshake Failure", None),
+            Self::TlsRequired => {
+                ("TLS Handshake Failure", Some("Secure Connection - TLS Required"))
+            }
+            Self::MaxAccountConnections => (
+                "Maximum Account Connections Exceeded",
+                Some("maximum account active connections exceeded"),
+            ),
+            Self::MaxSubscriptions => {
+                ("Maximum Subscriptions Exceeded", Some("maximum subscriptions exceeded"))
+            }
+            Self::DuplicateLink => ("Duplicate Route", None),
+            Self::LeafLoop => ("Leafnode Loop Detected", None),
+            Self::MinimumVersion => ("Minimum Version Required", None),
+            Self::SameClusterName => ("Cluster Names Identical", None),
+            Self::RemoteRemoved => ("Route Removed", None),
             Self::MaxPayload => {
                 ("Maximum Message Payload Exceeded", Some("Maximum Payload Violation"))
             }
@@ -75,7 +127,8 @@ impl CloseReason {
         }
     }
 
-    pub(super) fn error_text(self) -> Option<&'static str> {
+    /// The text of the `-ERR` that the peer gets, if any.
+    pub fn error_text(self) -> Option<&'static str> {
         self.texts().1
     }
 
@@ -88,7 +141,8 @@ impl CloseReason {
         self.is_slow_consumer() || matches!(self, Self::ReadError | Self::WriteError)
     }
 
-    pub(super) fn of_decode_error(error: DecodeError) -> Self {
+    /// The reason for input that is no frame.
+    pub fn of_decode_error(error: DecodeError) -> Self {
         match error {
             DecodeError::UnknownOperation | DecodeError::BadPayloadEnd => Self::UnknownOperation,
             DecodeError::ControlLineTooLong => Self::MaxControlLine,

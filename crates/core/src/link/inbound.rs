@@ -8,6 +8,8 @@ use std::task::{Context, Poll, ready};
 use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncRead, ReadBuf};
 
+use crate::routing::Stall;
+
 /// The size of a thread's read buffer.
 pub(super) const READ_BUFFER: usize = 256 << 10;
 /// The start of a frame is copied back before the next read up to this size. A longer one is
@@ -15,23 +17,29 @@ pub(super) const READ_BUFFER: usize = 256 << 10;
 const MOST_CARRIED: usize = 8 << 10;
 
 /// Bytes to be parsed.
-#[derive(Clone, Copy)]
-pub(super) struct Input<'a> {
-    pub(super) bytes: &'a [u8],
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Input<'a> {
+    /// What the last turn left, and what has been read since.
+    pub bytes: &'a [u8],
     /// The same bytes, if they are one frame in a buffer of its own.
-    pub(super) frame: Option<&'a Bytes>,
+    pub frame: Option<&'a Bytes>,
 }
 
 /// How far parsing got.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Parsed {
-    pub(super) len: usize,
-    pub(super) rest: Rest,
+#[derive(Debug)]
+pub struct Parsed {
+    /// The bytes that were taken.
+    pub len: usize,
+    /// What follows them.
+    pub rest: Rest,
+    /// What to wait on before the next turn, for a receiver that is falling behind.
+    pub stall: Option<Stall>,
 }
 
 /// What follows the bytes that were parsed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Rest {
+pub enum Rest {
     /// Nothing, or part of a protocol line.
     #[default]
     Unsized,
@@ -50,6 +58,12 @@ pub(super) struct Inbound {
 }
 
 impl Inbound {
+    /// Starts with bytes that a handshake has read too many.
+    pub(super) fn new(unread: Vec<u8>) -> Self {
+        let rest = if unread.is_empty() { Rest::Unsized } else { Rest::Postponed };
+        Self { kept: unread, start: 0, rest }
+    }
+
     /// Whether the next turn has work without reading.
     pub(super) fn has_postponed(&self) -> bool {
         self.rest == Rest::Postponed
@@ -63,7 +77,7 @@ impl Inbound {
         reader: &mut (impl AsyncRead + Unpin),
         buffer: &mut [u8],
         most: usize,
-        parse: impl FnOnce(Input<'_>) -> Parsed,
+        parse: impl FnOnce(Input<'_>) -> (usize, Rest),
     ) -> Poll<io::Result<usize>> {
         if self.has_postponed() {
             return Poll::Ready(Ok(self.parse_kept(parse).max(1)));
@@ -72,14 +86,14 @@ impl Inbound {
             return self.poll_long_frame(cx, reader, most, parse);
         }
         let carried = self.kept.len();
-        let end = buffer.len().min(carried + most);
+        let end = buffer.len().min(carried.saturating_add(most));
         let mut unfilled = ReadBuf::new(&mut buffer[carried..end]);
         ready!(Pin::new(reader).poll_read(cx, &mut unfilled))?;
         let read = unfilled.filled().len();
         if read > 0 {
             buffer[..carried].copy_from_slice(&self.kept);
             let bytes = &buffer[..carried + read];
-            let Parsed { len, rest } = parse(Input { bytes, frame: None });
+            let (len, rest) = parse(Input { bytes, frame: None });
             *self = Self { kept: bytes[len..].to_vec(), start: 0, rest };
         }
         Poll::Ready(Ok(read))
@@ -90,7 +104,7 @@ impl Inbound {
         cx: &mut Context<'_>,
         reader: &mut (impl AsyncRead + Unpin),
         most: usize,
-        parse: impl FnOnce(Input<'_>) -> Parsed,
+        parse: impl FnOnce(Input<'_>) -> (usize, Rest),
     ) -> Poll<io::Result<usize>> {
         let have = self.kept.len();
         let announced = match self.rest {
@@ -107,7 +121,7 @@ impl Inbound {
         let read = ready!(tokio_util::io::poll_read_buf(Pin::new(reader), cx, &mut unfilled))?;
         if self.kept.len() == announced {
             let frame = Bytes::from(std::mem::take(&mut self.kept));
-            let Parsed { len, rest } = parse(Input { bytes: &frame, frame: Some(&frame) });
+            let (len, rest) = parse(Input { bytes: &frame, frame: Some(&frame) });
             *self = Self { kept: frame[len..].to_vec(), start: 0, rest };
         } else if read > 0 {
             self.parse_kept(parse);
@@ -115,8 +129,8 @@ impl Inbound {
         Poll::Ready(Ok(read))
     }
 
-    fn parse_kept(&mut self, parse: impl FnOnce(Input<'_>) -> Parsed) -> usize {
-        let Parsed { len, rest } = parse(Input { bytes: &self.kept[self.start..], frame: None });
+    fn parse_kept(&mut self, parse: impl FnOnce(Input<'_>) -> (usize, Rest)) -> usize {
+        let (len, rest) = parse(Input { bytes: &self.kept[self.start..], frame: None });
         self.start += len;
         self.rest = rest;
         if rest != Rest::Postponed && self.start > 0 {
@@ -139,11 +153,11 @@ mod tests {
             let cx = &mut Context::from_waker(Waker::noop());
             let turn = inbound.poll_turn(cx, &mut bytes, &mut buffer, READ_BUFFER, |input| {
                 if input.bytes.len() < announced {
-                    return Parsed { len: 0, rest: Rest::Sized(announced) };
+                    return (0, Rest::Sized(announced));
                 }
                 assert!(input.frame.is_some(), "a long frame is shared, not copied");
                 whole = true;
-                Parsed { len: announced, rest: Rest::Unsized }
+                (announced, Rest::Unsized)
             });
             assert!(matches!(turn, Poll::Ready(Ok(1..))));
         }

@@ -1,0 +1,45 @@
+use gnatwire_subject::Likeness;
+
+use super::{Rule, Screen};
+
+/// A [`Rule`] for what one peer sends. It remembers the last subject that passed, so a run of
+/// messages on that subject, or on others that differ only where no entry looks, costs a comparison.
+#[derive(Debug, Clone)]
+pub struct Gate {
+    screen: Screen,
+    /// No subject is empty, so an empty one means "none yet".
+    passed: Vec<u8>,
+    likeness: Option<Likeness>,
+}
+
+impl Gate {
+    /// Compiles `rule`.
+    pub fn new(rule: &Rule) -> Self {
+        Self { screen: Screen::new(rule), passed: Vec::new(), likeness: None }
+    }
+
+    /// Whether `subject` may be published to. One with wildcards may if all that it stands for may.
+    #[inline]
+    pub fn allows(&mut self, subject: &[u8]) -> bool {
+        let last = subject.last();
+        // A `*` where no entry looks is like any other token, but a `>` stands for longer subjects.
+        (last == self.passed.last() && last.is_some() && subject == self.passed)
+            || (last != Some(&b'>')
+                && self.likeness.is_some_and(|l| l.holds(&self.passed, subject)))
+            || self.look_up(subject)
+    }
+
+    pub(super) fn screen(&self) -> &Screen {
+        &self.screen
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, subject: &[u8]) -> bool {
+        let (allowed, likeness) = self.screen.admits(subject);
+        if allowed {
+            subject.clone_into(&mut self.passed);
+            self.likeness = likeness;
+        }
+        allowed
+    }
+}
