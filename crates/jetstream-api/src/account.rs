@@ -1,5 +1,7 @@
 //! The answer to `$JS.API.INFO`.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::json::field::{self, is_default};
@@ -23,13 +25,39 @@ pub struct AccountInfo {
     /// How many consumers it has.
     #[serde(deserialize_with = "field::count")]
     pub consumers: usize,
-    /// What it may use.
+    /// What it may use, unless it has tiers.
     pub limits: AccountLimits,
     /// The JetStream domain.
     #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
     /// Its use of the API.
     pub api: ApiStats,
+    /// Its use and limits for each number of replicas, under names such as `R3`, if it has tiers.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tiers: BTreeMap<String, TierInfo>,
+}
+
+/// What an account uses for its streams with one number of replicas, and what it may use.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TierInfo {
+    /// Bytes in memory streams.
+    pub memory: u64,
+    /// Bytes in file streams.
+    pub storage: u64,
+    /// The sum of the memory streams' `max_bytes`.
+    pub reserved_memory: u64,
+    /// The sum of the file streams' `max_bytes`.
+    pub reserved_storage: u64,
+    /// How many streams it has.
+    #[serde(deserialize_with = "field::count")]
+    pub streams: usize,
+    /// How many consumers they have.
+    #[serde(deserialize_with = "field::count")]
+    pub consumers: usize,
+    /// What they may use.
+    pub limits: AccountLimits,
 }
 
 /// What an account may use. `None` is no limit.
@@ -37,11 +65,11 @@ pub struct AccountInfo {
 #[serde(default)]
 #[non_exhaustive]
 pub struct AccountLimits {
-    /// Bytes in memory streams.
-    #[serde(with = "field::limit")]
+    /// Bytes in memory streams. 0 allows no such stream.
+    #[serde(with = "field::allowance")]
     pub max_memory: Option<u64>,
-    /// Bytes in file streams.
-    #[serde(with = "field::limit")]
+    /// Bytes in file streams. 0 allows no such stream.
+    #[serde(with = "field::allowance")]
     pub max_storage: Option<u64>,
     /// Streams.
     #[serde(with = "field::limit")]

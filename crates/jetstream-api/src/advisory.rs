@@ -306,6 +306,9 @@ pub struct ClientInfo {
     /// The client's account.
     #[serde(rename = "acc", with = "field::text", skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
+    /// The account whose service it used, if it came through an import.
+    #[serde(rename = "svc", with = "field::text", skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
     /// Its address.
     #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,

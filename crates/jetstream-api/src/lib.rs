@@ -46,7 +46,7 @@ mod setters;
 mod status;
 mod stream;
 
-pub use account::{AccountInfo, AccountLimits, ApiStats};
+pub use account::{AccountInfo, AccountLimits, ApiStats, TierInfo};
 pub use ack_subject::AckSubject;
 pub use consumer::config::{
     AckLimit, AckPolicy, ConsumerConfig, DeliverPolicy, PriorityPolicy, ReplayPolicy,

@@ -3,23 +3,27 @@
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
-use gnatwire_core::routing::Account;
+use gnatwire_core::Broker;
+use gnatwire_jetstream_api::AccountInfo;
 use gnatwire_store::{Disk, FolderError, RealDisk, StoreError};
 use tokio::sync::{oneshot, watch};
 
-use crate::api::Service;
+use crate::accounts::Accounts;
+use crate::api::{Service, Waiter};
+use crate::catalog::Label;
 use crate::shell::{Engine, Platform};
-use crate::{Options, Storage};
+use crate::{Options, OptionsError, Storage};
 
-/// JetStream, running in one account. Dropping it [closes](Self::close) it.
+/// JetStream, running in a broker's accounts. Dropping it [closes](Self::close) it.
 ///
 /// Disk work runs on threads of its own, which start when there is work and end when there is none.
-/// Its timer is a task on the runtime that started it.
+/// One task on the runtime that started it keeps its timer, and follows the broker's accounts.
 pub struct JetStream {
     engine: Arc<Engine>,
     service: Arc<Service>,
+    pub(crate) accounts: Arc<Accounts>,
     stopped: watch::Receiver<bool>,
     store_dir: PathBuf,
     temporary: Option<tempfile::TempDir>,
@@ -29,6 +33,9 @@ pub struct JetStream {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
+    /// The options cannot work.
+    #[error(transparent)]
+    Options(#[from] OptionsError),
     /// The store directory cannot be used.
     #[error(transparent)]
     Folder(#[from] FolderError),
@@ -59,6 +66,8 @@ pub struct Stats {
     pub reserved_memory: u64,
     /// The sum of the file streams' `max_bytes`.
     pub reserved_file: u64,
+    /// How many accounts have JetStream. The other figures leave out the files of those without.
+    pub accounts: u64,
     /// How many streams there are.
     pub streams: u64,
     /// How many consumers there are.
@@ -72,29 +81,41 @@ pub struct Stats {
 }
 
 impl JetStream {
-    /// Opens the store, recovers its streams, and serves `$JS.API` in `account`.
+    /// Opens the store, recovers the streams of the [accounts](Options::accounts) that have
+    /// JetStream, and serves `$JS.API`. In any other account that answers with error 10039.
     ///
     /// A stream that cannot be recovered does not stop the others: it answers every request with
     /// the reason, which [`health`](Self::health) gives too.
-    pub async fn start(account: &Arc<Account>, options: Options) -> Result<Self, StartError> {
-        Self::start_on(Arc::new(RealDisk), account, options).await
+    pub async fn start(broker: &Broker, options: Options) -> Result<Self, StartError> {
+        Self::start_on(Arc::new(RealDisk), broker, options).await
     }
 
     /// As [`start`](Self::start), on another file system, such as one that fails on purpose.
     pub async fn start_on(
         disk: Arc<dyn Disk>,
-        account: &Arc<Account>,
-        options: Options,
+        broker: &Broker,
+        mut options: Options,
     ) -> Result<Self, StartError> {
-        let engine = Engine::new(account, options, Platform::real());
+        options.validate(&broker.options())?;
+        if options.server_name.is_empty() {
+            broker.name().clone_into(&mut options.server_name);
+        }
+        let (engine, broker) = (Engine::new(options, Platform::real()), broker.clone());
         let (sender, started) = oneshot::channel();
         let opening = Arc::clone(&engine);
         // If the caller gives up, what was opened is dropped with the channel, and so closed.
-        let spawned = engine.pool.spawn(move || drop(sender.send(Self::open(disk, opening))));
+        let spawned =
+            engine.pool.spawn(move || drop(sender.send(Self::open(disk, &broker, opening))));
         let started = if spawned { started.await.ok() } else { None };
         match started.unwrap_or(Err(StartError::Thread)) {
             Ok(jetstream) => {
-                tokio::spawn(async move { engine.timer.run(&*engine.platform.clock).await });
+                let accounts = Arc::clone(&jetstream.accounts);
+                tokio::spawn(async move {
+                    tokio::select! {
+                        () = engine.timer.run(&*engine.platform.clock) => {}
+                        () = accounts.follow() => {}
+                    }
+                });
                 Ok(jetstream)
             }
             Err(error) => {
@@ -106,7 +127,11 @@ impl JetStream {
     }
 
     /// Blocks until every stream has been opened.
-    pub(crate) fn open(disk: Arc<dyn Disk>, engine: Arc<Engine>) -> Result<Self, StartError> {
+    pub(crate) fn open(
+        disk: Arc<dyn Disk>,
+        broker: &Broker,
+        engine: Arc<Engine>,
+    ) -> Result<Self, StartError> {
         let (root, temporary) = match &engine.options.storage {
             Storage::Directory(path) => (path.clone(), None),
             Storage::Temporary => {
@@ -123,7 +148,11 @@ impl JetStream {
             let _ = remove.map(std::fs::remove_dir_all);
             done.send_replace(true);
         })?;
-        Ok(Self { engine, service, stopped, store_dir, temporary })
+        let accounts = Accounts::new(broker, &engine, &service);
+        let (waiter, opened) = mpsc::channel::<()>();
+        accounts.align(&(Arc::new(waiter) as Waiter));
+        engine.pool.wait(&opened);
+        Ok(Self { engine, service, accounts, stopped, store_dir, temporary })
     }
 
     /// The directory that holds the file streams.
@@ -136,14 +165,30 @@ impl JetStream {
         self.engine.stats()
     }
 
+    /// Whether `account` has JetStream now.
+    pub fn serves(&self, account: &str) -> bool {
+        self.service.tenant(account).is_some()
+    }
+
+    /// The accounts that have JetStream, in the order of their names, with their limits and use.
+    pub fn accounts(&self) -> Vec<(String, AccountInfo)> {
+        self.service.tenants().iter().map(|it| (it.name().to_owned(), it.info())).collect()
+    }
+
     /// Whether every stream is running; if not, the first that is not, and why.
     pub fn health(&self) -> Result<(), String> {
         if self.service.is_closed() {
             return Err("JetStream has been closed".to_owned());
         }
-        let hosts = self.engine.hosts.read();
-        let trouble = hosts.iter().find_map(|(name, host)| Some((name, host.trouble()?)));
-        trouble.map_or(Ok(()), |(name, why)| Err(format!("stream {name:?} has stopped: {why}")))
+        for tenant in self.service.tenants() {
+            let hosts = tenant.hosts.read();
+            if let Some((name, why)) =
+                hosts.iter().find_map(|(name, it)| Some((name, it.trouble()?)))
+            {
+                return Err(format!("stream {} has stopped: {why}", Label(tenant.name(), name)));
+            }
+        }
+        Ok(())
     }
 
     /// Tells everything to stop, and returns at once. What has been received is still answered.

@@ -9,7 +9,7 @@
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let broker = Broker::new(Default::default())?;
-//! let jetstream = JetStream::start(broker.default_account(), Options::new(Storage::Temporary)).await?;
+//! let jetstream = JetStream::start(&broker, Options::new(Storage::Temporary)).await?;
 //!
 //! let client = broker.client();
 //! client.request("$JS.API.STREAM.CREATE.ORDERS", r#"{"name":"ORDERS","subjects":["orders.>"]}"#).await?;
@@ -26,9 +26,11 @@
 //! | `stream`, `consumer` | State machines: inputs and the time go in; records, messages and a deadline come out |
 //! | `rules` | What makes a configuration valid |
 //! | `log`, `catalog` | The two seams: when a batch is committed, and which streams exist |
+//! | `accounts`, `quota` | Which accounts have JetStream, and what each may use |
 //! | `api` | The `$JS.API` requests and their answers |
 //! | `shell` | Threads, timers, queues and subscriptions that drive the machines |
 
+mod accounts;
 mod api;
 mod catalog;
 mod consumer;
@@ -37,6 +39,8 @@ mod log;
 mod options;
 mod outbox;
 mod packet;
+mod quota;
+mod requester;
 mod rules;
 mod shell;
 mod stream;
@@ -44,7 +48,9 @@ mod stream;
 mod tests;
 mod turn;
 
-pub use gnatwire_jetstream_api::API_LEVEL;
+pub use accounts::Prepared;
+pub use gnatwire_jetstream_api::{API_LEVEL, AccountInfo, AccountLimits};
 pub use handle::{JetStream, StartError, Stats};
-pub use options::{Durability, Options, Storage};
+pub use options::{Durability, Options, OptionsError, Storage};
+pub use quota::Quota;
 pub use rules::Limits;

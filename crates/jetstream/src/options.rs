@@ -1,9 +1,13 @@
 //! JetStream's settings.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Limits;
+use gnatwire_core::accounts;
+use gnatwire_jetstream_api::StorageKind;
+
+use crate::{Limits, Quota};
 
 /// JetStream's settings. Start from [`Options::directory`] or [`Options::temporary`], and set fields.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,8 +22,8 @@ pub struct Options {
     /// the start, and 0 allows no file stream.
     pub max_file: Option<u64>,
     /// The most bytes of message ids in all duplicate windows, each counting 18 more than its length.
-    /// Past it, publishes with a new id are refused until old ones expire. The memory that they take
-    /// peaks at about four times this. 256 MiB.
+    /// Past it, publishes with a new id are refused until old ones expire, but for accounts that hold
+    /// less than an equal part of it. An id takes up to four times its count in memory. 256 MiB.
     pub max_duplicate_bytes: u64,
     /// What an acknowledgement promises.
     pub durability: Durability,
@@ -27,7 +31,10 @@ pub struct Options {
     pub strict: bool,
     /// Bounds on what streams and consumers may ask for.
     pub limits: Limits,
-    /// The server's name, which stream information gives as the leader.
+    /// The accounts that have JetStream, and what each may use. If the broker's options name no
+    /// account but the system's, the default account has it too. The system account never does.
+    pub accounts: BTreeMap<String, Quota>,
+    /// The server's name, which stream information gives as the leader. If empty, the broker's.
     pub server_name: String,
 }
 
@@ -52,9 +59,97 @@ impl Options {
             durability: Durability::default(),
             strict: true,
             limits: Limits::default(),
+            accounts: BTreeMap::new(),
             server_name: String::new(),
         }
     }
+
+    /// Gives JetStream to one of the broker's accounts.
+    #[must_use]
+    pub fn account(mut self, name: impl Into<String>, quota: impl Into<Quota>) -> Self {
+        self.accounts.insert(name.into(), quota.into());
+        self
+    }
+
+    /// Checks that they can work on a broker with the options `broker`.
+    pub fn validate(&self, broker: &gnatwire_core::Options) -> Result<(), OptionsError> {
+        for name in self.accounts.keys() {
+            if broker.system_account.as_ref() == Some(name) {
+                return Err(OptionsError::SystemAccount(name.clone()));
+            } else if name != accounts::DEFAULT && !broker.accounts.contains_key(name) {
+                return Err(OptionsError::UnknownAccount(name.clone()));
+            }
+        }
+        check_claims(self, self.accounts.values())
+    }
+
+    /// Checks that a running JetStream can go from these options to `next`.
+    pub fn validate_reload(&self, next: &Self) -> Result<(), OptionsError> {
+        let changes = [
+            ("store_dir", self.storage != next.storage),
+            ("max_duplicate_bytes", self.max_duplicate_bytes != next.max_duplicate_bytes),
+            ("sync_interval", self.durability != next.durability),
+            ("strict", self.strict != next.strict),
+            ("limits", self.limits != next.limits),
+            ("server_name", !next.server_name.is_empty() && self.server_name != next.server_name),
+        ];
+        let fixed = changes.into_iter().find(|(_, is_changed)| *is_changed);
+        fixed.map_or(Ok(()), |(name, _)| Err(OptionsError::Fixed(name)))
+    }
+
+    /// Adds the default account, if it is to have JetStream without being listed.
+    pub(crate) fn with_default_account(mut self, broker: &gnatwire_core::Options) -> Self {
+        let is_built_in = |name: &String| {
+            name == accounts::DEFAULT || broker.system_account.as_ref() == Some(name)
+        };
+        if broker.accounts.keys().all(is_built_in) {
+            self.accounts.entry(accounts::DEFAULT.to_owned()).or_default();
+        }
+        self
+    }
+}
+
+/// Checks that the server's limits cover the accounts' together. A limit that follows from the
+/// machine is not held against them: a fuller disk must not keep the server from starting.
+pub(crate) fn check_claims<'a>(
+    options: &Options,
+    quotas: impl Iterator<Item = &'a Quota> + Clone,
+) -> Result<(), OptionsError> {
+    for (storage, option, limit) in [
+        (StorageKind::Memory, "max_memory", options.max_memory),
+        (StorageKind::File, "max_file", options.max_file),
+    ] {
+        let claimed = quotas.clone().map(|quota| quota.claim(storage)).fold(0, u64::saturating_add);
+        if let Some(limit) = limit.filter(|&limit| claimed > limit) {
+            return Err(OptionsError::Overbooked { option, claimed, limit });
+        }
+    }
+    Ok(())
+}
+
+/// Why JetStream cannot have these options, or an account this quota.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OptionsError {
+    /// The system account is given JetStream.
+    #[error("JetStream cannot be enabled on the system account {0:?}")]
+    SystemAccount(String),
+    /// The broker's options have no such account.
+    #[error("JetStream is enabled for the account {0:?}, which does not exist")]
+    UnknownAccount(String),
+    /// The accounts' limits add up to more than the server's.
+    #[error("the accounts' JetStream limits add up to {claimed} bytes, and {option} is {limit}")]
+    Overbooked {
+        /// The server's limit, by name.
+        option: &'static str,
+        /// The sum of the accounts' limits.
+        claimed: u64,
+        /// The server's limit, in bytes.
+        limit: u64,
+    },
+    /// A reload changes this setting.
+    #[error("jetstream.{0} cannot change without a restart")]
+    Fixed(&'static str),
 }
 
 impl Default for Options {

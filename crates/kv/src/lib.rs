@@ -7,7 +7,7 @@
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let broker = gnatwire_core::Broker::new(Default::default())?;
-//! # let engine = gnatwire_jetstream::JetStream::start(broker.default_account(), Default::default()).await?;
+//! # let engine = gnatwire_jetstream::JetStream::start(&broker, Default::default()).await?;
 //! # let jetstream = gnatwire_jetstream_api::client::Context::new(broker.client());
 //! let settings = kv::create_bucket(&jetstream, Config::new("settings")).await?;
 //! let first = settings.put("mail.retries", "3").await?;

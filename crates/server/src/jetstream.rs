@@ -5,8 +5,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gnatwire_jetstream::{API_LEVEL, JetStream};
-pub use gnatwire_jetstream::{Durability, Limits, Options, StartError, Stats, Storage};
+use gnatwire_jetstream::{API_LEVEL, JetStream, Prepared};
+pub use gnatwire_jetstream::{
+    Durability, Limits, Options, OptionsError, Quota, StartError, Stats, Storage,
+};
 pub use gnatwire_jetstream_api::client::{
     Consumer, Context, DeadLetter, Error, Fetch, Message, MessageInfo, Messages, Ordered,
     OrderedMessages, Prefetch, PubAckFuture, Publish, Redriven, Rollup, StoredMessage, Stream,
@@ -15,13 +17,14 @@ pub use gnatwire_jetstream_api::{
     AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, ConsumerConfig, ConsumerInfo,
     ConsumerLimits, DeliverPolicy, Discard, ErrorCode, OrderBy, Paused, PersistMode, PubAck,
     PurgeRequest, ReplayPolicy, Republish, Retention, SequenceInfo, StorageKind, StreamConfig,
-    StreamInfo, StreamState, SubjectTransform, header,
+    StreamInfo, StreamState, SubjectTransform, TierInfo, header,
 };
 
 use crate::Server;
 
 impl Server {
-    /// A typed JetStream client on a new in-process [client](Self::client), if JetStream is on.
+    /// A typed JetStream client on a new in-process [client](Self::client), if the default account
+    /// has JetStream. With [accounts](Options::accounts), use [`jetstream_in`](Self::jetstream_in).
     ///
     /// ```
     /// use gnatwire::jetstream::{Options, StreamConfig};
@@ -36,7 +39,14 @@ impl Server {
     /// # Ok(()) }
     /// ```
     pub fn jetstream(&self) -> Option<Context> {
-        self.jetstream.as_ref().map(|_| Context::new(self.client()))
+        self.jetstream_in(self.broker.default_account().name())
+    }
+
+    /// A typed JetStream client on a new in-process client in `account`, if that has JetStream.
+    /// For an account that imports another's, make a [`Context`] and give it [a prefix](Context::with_prefix).
+    pub fn jetstream_in(&self, account: &str) -> Option<Context> {
+        self.jetstream.as_ref().filter(|jetstream| jetstream.serves(account))?;
+        self.broker.client_in(account).ok().map(Context::new)
     }
 
     /// The directory that holds the file streams, if JetStream is on.
@@ -49,13 +59,40 @@ impl Server {
         self.jetstream.as_deref().map(JetStream::stats)
     }
 
-    pub(crate) async fn serve_jetstream(&mut self, mut options: Options) -> Result<(), StartError> {
+    pub(crate) async fn serve_jetstream(&mut self, options: Options) -> Result<(), StartError> {
         tracing::info!("Starting JetStream");
-        self.broker.name().clone_into(&mut options.server_name);
-        let jetstream = JetStream::start(self.broker.default_account(), options).await?;
+        let jetstream = JetStream::start(&self.broker, options).await?;
         tracing::info!("  Store Directory: {:?}", jetstream.store_dir());
         self.broker.advertise_jetstream(API_LEVEL);
         self.jetstream = Some(Arc::new(jetstream));
         Ok(())
+    }
+
+    /// Checks JetStream's part of a reload, which gives the broker the options `broker`.
+    #[allow(dead_code)]
+    pub(crate) fn prepare_jetstream(
+        &self,
+        options: Option<Options>,
+        broker: &gnatwire_core::Options,
+    ) -> Result<Reload, OptionsError> {
+        match (&self.jetstream, options) {
+            (Some(jetstream), Some(options)) => jetstream.prepare(options, broker).map(Some),
+            (None, None) => Ok(None),
+            _ => Err(OptionsError::Fixed("enabled")),
+        }
+        .map(Reload)
+    }
+}
+
+/// JetStream's part of a reload.
+pub(crate) struct Reload(Option<Prepared>);
+
+#[allow(dead_code)]
+impl Reload {
+    /// Call it once the broker has its new options.
+    pub(crate) async fn apply(self) {
+        if let Some(prepared) = self.0 {
+            prepared.apply().await;
+        }
     }
 }

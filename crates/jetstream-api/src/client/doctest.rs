@@ -4,7 +4,7 @@ macro_rules! with_jetstream {
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let broker = gnatwire_core::Broker::new(Default::default())?;
             let options = gnatwire_jetstream::Options::temporary();
-            let engine = gnatwire_jetstream::JetStream::start(broker.default_account(), options).await?;
+            let engine = gnatwire_jetstream::JetStream::start(&broker, options).await?;
             let $context = gnatwire_jetstream_api::client::Context::new(broker.client());
             $body
             engine.shutdown().await;

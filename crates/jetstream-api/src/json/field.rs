@@ -61,6 +61,13 @@ convention! {
 }
 
 convention! {
+    /// None is -1, and 0 allows nothing.
+    allowance: Option<u64> as i64,
+    |limit| limit.map_or(-1, saturate),
+    |number| Ok(u64::try_from(number).ok())
+}
+
+convention! {
     /// None is -1, in 32 bits.
     limit32: Option<u64> as i32,
     |limit| limit.map_or(-1, |limit| limit.try_into().unwrap_or(i32::MAX)),

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::operation::Request;
 use crate::outbox::{Outbox, Purpose};
+use crate::requester;
 use crate::stream::{Context, timestamp};
 
 const AUDIT_SUBJECT: &[u8] = b"$JS.EVENT.ADVISORY.API";
@@ -64,6 +65,8 @@ impl Request<'_> {
             let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
             let mut audit = ApiAudit::default();
             audit.server.clone_from(&cx.options.server_name);
+            audit.client = requester::read(self.packet.headers).unwrap_or_default();
+            audit.client.account.get_or_insert_with(|| cx.owner.name.to_owned());
             (audit.subject, audit.response) = (text(self.packet.subject), text(&json));
             audit.request = Some(text(self.packet.payload)).filter(|body| !body.is_empty());
             advise(audit, out, cx);

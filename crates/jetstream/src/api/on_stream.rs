@@ -43,6 +43,7 @@ fn serve(
                 filter: Some(request.filter).filter(|filter| !filter.is_empty()),
                 durable_subject: request.operation == Operation::DurableCreate,
                 body: &request.consumer_body(cx)?,
+                limits: cx.owner.limits.ok_or(ErrorCode::NoLimits)?,
             };
             request.ok(&stream.with_consumers(cx, |all, turn| all.create(create, turn))?)
         }

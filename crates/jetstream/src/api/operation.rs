@@ -14,10 +14,10 @@ macro_rules! operations {
         pub(crate) enum Operation { $($name,)* }
 
         impl Operation {
-            pub(super) const ALL: &[Self] = &[$(Self::$name,)*];
+            pub(crate) const ALL: &[Self] = &[$(Self::$name,)*];
 
             /// Its subjects, after the prefix.
-            pub(super) fn filter(self) -> &'static str {
+            pub(crate) fn filter(self) -> &'static str {
                 match self { $(Self::$name => $subject,)* }
             }
 

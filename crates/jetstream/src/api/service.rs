@@ -1,54 +1,42 @@
-//! Receives the API's requests, and passes each to its stream or to the [`Admin`].
+//! Works through the accounts' [`Queues`] on the pool, and stops everything at the end.
 
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
-use gnatwire_core::routing::{
-    Attachment, Delivery, Following, Handover, Kind, Receiver, Stage, Stall,
-};
-use gnatwire_jetstream_api::ErrorCode;
-use gnatwire_proto::Token;
+use gnatwire_jetstream_api::{ApiError, ErrorCode};
 use gnatwire_store::{Disk, Folder};
-use gnatwire_subject::Filter;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::admin::Admin;
-use super::operation::{Operation, PREFIX, Request};
+use super::queues::{Queues, Seat, Waiter, Work};
 use crate::StartError;
-use crate::catalog::LocalCatalog;
-use crate::packet::{Packet, Packets};
-use crate::shell::{self, Engine};
+use crate::catalog::{LocalCatalog, Register};
+use crate::packet::Packet;
+use crate::shell::{Engine, Tenant};
 
-/// Requests for the catalog that may wait. More are refused.
-const MAX_QUEUED: usize = 10_000;
-const MAX_QUEUED_BYTES: usize = 32 << 20;
+/// Accounts that can have their turns at once. A turn may wait for a stream, so this must leave most
+/// of the pool's threads to the streams.
+const MAX_WORKERS: usize = 8;
 
 pub(crate) struct Service {
-    engine: Arc<Engine>,
-    queue: Mutex<Queue>,
-    /// Locked by the one task that serves the queue. Absent once it has stopped.
-    running: Mutex<Option<Running>>,
+    pub(super) engine: Arc<Engine>,
+    state: Mutex<State>,
+    /// Never held while waiting for a stream. Absent once it has stopped.
+    register: Mutex<Option<Register>>,
 }
 
-#[derive(Default)]
-struct Queue {
-    requests: Packets,
-    count: usize,
-    /// Requests refused since the queue was last taken.
-    refused: u64,
-    is_served: bool,
+struct State {
+    queues: Queues,
+    workers: usize,
+    /// Those of the workers that are in a turn.
+    busy: usize,
     is_closed: bool,
-}
-
-struct Running {
-    admin: Admin,
-    attachment: Attachment,
-    following: Following,
-    on_stopped: Box<dyn FnOnce() + Send>,
+    on_stopped: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl Service {
-    /// Opens the store and its streams, which blocks, and then listens.
+    /// Opens the store, which blocks. It serves no account yet.
     pub(crate) fn start(
         engine: &Arc<Engine>,
         disk: Arc<dyn Disk>,
@@ -57,135 +45,135 @@ impl Service {
     ) -> Result<Arc<Self>, StartError> {
         let folder = Folder::open(disk, path, engine.platform.folder)?;
         let catalog = Box::new(LocalCatalog::open(folder.clone())?);
-        let following = engine.account.follow(engine.watches.clone());
-        let admin = Admin::start(engine, folder, catalog)?;
+        let register = Register::open(folder.clone(), catalog, engine.now())?;
+        engine.capacity.found_free(folder.available_space());
+        engine.capacity.set(engine.options.max_memory, engine.options.max_file);
+        *engine.folder.lock() = Some(folder);
+        let state = State {
+            queues: Queues::default(),
+            workers: 0,
+            busy: 0,
+            is_closed: false,
+            on_stopped: Some(Box::new(on_stopped)),
+        };
+        let (state, register) = (Mutex::new(state), Mutex::new(Some(register)));
+        Ok(Arc::new(Self { engine: Arc::clone(engine), state, register }))
+    }
 
-        let (queue, running) = Default::default();
-        let service = Arc::new(Self { engine: Arc::clone(engine), queue, running });
-        let attachment =
-            engine.account.attach(Arc::new(Door(Arc::clone(&service))), Kind::Internal);
-        let mut running = service.running.lock();
-        let mut edit = attachment.edit();
-        for operation in Operation::ALL {
-            let filter = Filter::new(&format!("{PREFIX}{}", operation.filter()));
-            if let (Some(sid), Ok(filter)) = (Token::new(&operation.sid()), filter) {
-                edit.subscribe(sid, filter, None);
-            }
+    pub(super) fn register(&self) -> Result<MappedMutexGuard<'_, Register>, ApiError> {
+        MutexGuard::try_map(self.register.lock(), Option::as_mut)
+            .map_err(|_| ErrorCode::ClusterNotAvail.into())
+    }
+
+    /// The accounts that have JetStream, in the order of their names.
+    pub(crate) fn tenants(&self) -> Vec<Arc<Tenant>> {
+        self.state.lock().queues.desks().filter_map(|desk| desk.tenant()).collect()
+    }
+
+    pub(crate) fn tenant(&self, name: &str) -> Option<Arc<Tenant>> {
+        self.state.lock().queues.desk(name)?.tenant()
+    }
+
+    /// Has one account served as `seat` says.
+    pub(crate) fn want(self: &Arc<Self>, name: &str, seat: Option<Seat>, waiter: &Waiter) {
+        let mut state = self.state.lock();
+        if !state.is_closed {
+            state.queues.want(name, seat, waiter);
+            self.wake(&mut state);
         }
-        drop(edit);
-        *running = Some(Running { admin, attachment, following, on_stopped: Box::new(on_stopped) });
-        drop(running);
-        Ok(service)
+    }
+
+    /// Has these accounts served, and no others.
+    pub(crate) fn want_only(self: &Arc<Self>, seats: BTreeMap<String, Seat>, waiter: &Waiter) {
+        let mut state = self.state.lock();
+        if state.is_closed {
+            return;
+        }
+        let names = state.queues.desks().map(|desk| Arc::clone(&desk.name));
+        let gone: Vec<_> = names.filter(|name| !seats.contains_key(&**name)).collect();
+        gone.iter().for_each(|name| state.queues.want(name, None, waiter));
+        seats.into_iter().for_each(|(name, seat)| state.queues.want(&name, Some(seat), waiter));
+        self.wake(&mut state);
+    }
+
+    pub(super) fn enqueue(
+        self: &Arc<Self>,
+        name: &str,
+        request: &Packet<'_>,
+    ) -> Result<(), ErrorCode> {
+        let mut state = self.state.lock();
+        if state.is_closed {
+            return Err(ErrorCode::ClusterNotAvail);
+        } else if !state.queues.push(name, request) {
+            return Err(ErrorCode::StreamTooManyRequests);
+        }
+        self.wake(&mut state);
+        Ok(())
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.queue.lock().is_closed
+        self.state.lock().is_closed
     }
 
     /// Has it answer what it has received, and then stop everything.
     pub(crate) fn close(self: &Arc<Self>) {
-        let mut queue = self.queue.lock();
-        if !std::mem::replace(&mut queue.is_closed, true) {
-            self.wake(&mut queue);
+        let mut state = self.state.lock();
+        if !std::mem::replace(&mut state.is_closed, true) && state.workers == 0 {
+            self.add_worker(&mut state);
         }
     }
 
-    fn receive(self: &Arc<Self>, packet: &Packet<'_>) -> Option<Stall> {
-        let request = Request::new(packet)?;
-        // A stream that is not there may be about to be: its creation is then ahead in the queue.
-        if request.operation.is_for_stream()
-            && let Some(host) = self.engine.host(request.stream)
-            && let Ok(stall) = host.request(packet)
+    /// Sees that a worker is on its way to the accounts that wait. It calls the next one, if needed.
+    fn wake(self: &Arc<Self>, state: &mut State) {
+        let most = MAX_WORKERS.min(self.engine.platform.threads / 2).max(1);
+        if state.queues.waiting() > 0 && state.workers == state.busy && state.workers < most {
+            self.add_worker(state);
+        }
+    }
+
+    fn add_worker(self: &Arc<Self>, state: &mut State) {
+        state.workers += 1;
+        let service = Arc::clone(self);
+        self.engine.pool.spawn(move || service.work());
+    }
+
+    fn work(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        while let Some((desk, work)) = state.queues.begin() {
+            state.busy += 1;
+            self.wake(&mut state);
+            let turn = AssertUnwindSafe(|| match work {
+                Work::Request(request, refused) => desk.answer(self, &request, refused),
+                Work::Change(seat, _waiters) => desk.change(self, seat),
+            });
+            if MutexGuard::unlocked(&mut state, || catch_unwind(turn)).is_err() {
+                tracing::error!("JetStream had an internal error in account {:?}", desk.name);
+            }
+            state.busy -= 1;
+            state.queues.end(&desk);
+        }
+        state.workers -= 1;
+        if state.is_closed
+            && state.workers == 0
+            && let Some(on_stopped) = state.on_stopped.take()
         {
-            return stall;
-        }
-        let mut queue = self.queue.lock();
-        let refusal = if queue.is_closed {
-            ErrorCode::ClusterNotAvail
-        } else if queue.count >= MAX_QUEUED || queue.requests.len() >= MAX_QUEUED_BYTES {
-            queue.refused += 1;
-            ErrorCode::StreamTooManyRequests
-        } else {
-            queue.requests.push(packet);
-            queue.count += 1;
-            self.wake(&mut queue);
-            return None;
-        };
-        drop(queue);
-        let mut answer = Packets::default();
-        let payload = &request.operation.response().error(&refusal.into());
-        answer.push(&Packet { payload, ..Packet::to(packet.reply()?) });
-        shell::send_unattached(&self.engine.account, &answer);
-        None
-    }
-
-    fn wake(self: &Arc<Self>, queue: &mut Queue) {
-        if !std::mem::replace(&mut queue.is_served, true) {
-            let service = Arc::clone(self);
-            self.engine.pool.spawn(move || service.serve());
-        }
-    }
-
-    /// This is the only task that waits for others, so the pool cannot deadlock.
-    fn serve(&self) {
-        let mut running = self.running.lock();
-        while let Some(Running { admin, attachment, .. }) = &mut *running {
-            let mut queue = self.queue.lock();
-            let requests = std::mem::take(&mut queue.requests);
-            queue.count = 0;
-            let refused = std::mem::take(&mut queue.refused);
-            if requests.is_empty() && queue.is_closed {
-                break;
-            } else if requests.is_empty() {
-                queue.is_served = false;
-                return;
-            }
-            drop(queue);
-            if refused > 0 {
-                admin.report_overload(refused);
-            }
-            for request in requests.iter().filter_map(|packet| Request::new(&packet)) {
-                for answers in admin.answer(&request) {
-                    shell::send(attachment, &answers);
-                }
-            }
-        }
-        if let Some(Running { admin, attachment, following, on_stopped }) = running.take() {
-            drop((attachment, following));
-            admin.stop();
-            self.engine.timer.close();
-            self.engine.pool.close();
+            let queues = std::mem::take(&mut state.queues);
+            drop(state);
+            self.stop(&queues);
             on_stopped();
         }
     }
-}
 
-struct Door(Arc<Service>);
-
-impl Receiver for Door {
-    fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
-        let message = delivery.envelope.shown();
-        let packet = Packet {
-            tag: 0,
-            route: delivery.sid.as_bytes(),
-            subject: delivery.envelope.route().as_bytes(),
-            reply: message.reply.map_or(&[], |reply| reply.as_bytes()),
-            headers: message.headers,
-            payload: message.payload,
-        };
-        packet.encode(stage.bytes());
+    /// Blocks until every stream has closed, and lets go of the folder.
+    fn stop(&self, queues: &Queues) {
+        let closing: Vec<_> = queues.desks().flat_map(|desk| desk.leave()).collect();
+        // A stream that fails to close has logged why.
+        closing.into_iter().for_each(|closed| drop(closed.wait(&self.engine)));
+        if let Some(mut register) = self.register.lock().take() {
+            register.catalog.close();
+        }
+        *self.engine.folder.lock() = None;
+        self.engine.timer.close();
+        self.engine.pool.close();
     }
-
-    /// A request is queued only after the streams have accepted the rest of its batch, so it sees
-    /// the publishes and acks that its client sent before it.
-    fn accept(&self, _stage: &mut Stage, _may_write: bool) -> Handover {
-        Handover::Reserved
-    }
-
-    fn complete(&self, stage: &mut Stage) -> Handover {
-        let stalls = Packet::all(stage.bytes()).filter_map(|packet| self.0.receive(&packet));
-        stalls.last().map_or(Handover::Done, Handover::Behind)
-    }
-
-    fn close(&self) {}
 }

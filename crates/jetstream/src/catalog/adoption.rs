@@ -1,15 +1,16 @@
-//! Taking back the logs that the catalog has lost track of. Each holds its own config.
+//! Taking back the logs that the catalog has lost track of. Each holds its own account and config.
 
 use std::cmp::Reverse;
 
+use gnatwire_jetstream_api::ApiError;
 use gnatwire_store::{Folder, LogId, StoreError, Time};
 
-use super::{CATALOG_LOG, Catalog, Change, Entry};
+use super::{CATALOG_LOG, Catalog, Change, Entry, Label};
 use crate::stream::Stream;
 
 /// Makes a stream of each log that belongs to none and is not doomed, if its name and subjects are
 /// free. The others are set aside, unless they are blank ones that the sweep will delete.
-pub(crate) fn adopt_strays(
+pub(super) fn adopt_strays(
     catalog: &mut dyn Catalog,
     folder: &Folder,
     now: Time,
@@ -25,10 +26,10 @@ pub(crate) fn adopt_strays(
             continue;
         }
         match Stream::read_identity(folder, id) {
-            Ok((Some(config), state)) => {
+            Ok((Some((account, config)), state)) => {
                 // The log does not say when the stream was created.
                 let created = if state.messages > 0 { state.first_time } else { now };
-                strays.push((state.last_time, Entry { id, created, config }));
+                strays.push((state.last_time, Entry { id, account, created, config }));
             }
             Ok((None, _)) => set_aside(folder, id, "it has no config"),
             Err(error) if error.is_transient() => leave(id, &error),
@@ -38,17 +39,18 @@ pub(crate) fn adopt_strays(
     // Of two that want the same name, the one that was in use last.
     strays.sort_by_key(|(last_time, _)| Reverse(*last_time));
     for (_, entry) in strays {
-        let (id, name, entries) = (entry.id, entry.config.name.clone(), catalog.entries());
-        // Its data is on the disk already, whatever the server's limit.
-        if entries.get(&name).is_some() {
-            set_aside(folder, id, &format!("another stream is named {name:?}"));
-        } else if let Err(error) = entries.admit(&entry.config, u64::MAX) {
-            set_aside(folder, id, &error.description);
+        let (id, entries) = (entry.id, catalog.entries());
+        let name = Label(&entry.account, &entry.config.name).to_string();
+        // Its data is on the disk already, whatever the limits.
+        if entries.get(&entry.account, &entry.config.name).is_some() {
+            set_aside(folder, id, &format!("another stream is named {name}"));
+        } else if let Err(error) = entries.check_subjects(&entry.account, &entry.config) {
+            set_aside(folder, id, &ApiError::from(error).description);
         } else if let Err(error) = catalog.commit(Change::Put(Box::new(entry))) {
             leave(id, &error);
         } else {
             tracing::warn!(
-                "Stream {name:?} was not in the list of streams, and was adopted from {id}"
+                "Stream {name} was not in the list of streams, and was adopted from {id}"
             );
         }
     }

@@ -1,20 +1,32 @@
-//! The streams that exist, and whether there is room for another.
+//! The streams that exist, account by account.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
-use gnatwire_jetstream_api::{ApiError, ErrorCode, StorageKind, StreamConfig};
+use gnatwire_core::accounts;
+use gnatwire_jetstream_api::{ErrorCode, StreamConfig};
 use gnatwire_store::{LogId, Time};
 use gnatwire_subject::Filter;
-
-/// The most streams in an account.
-const MAX_STREAMS: usize = 100_000;
 
 /// One stream.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub id: LogId,
+    pub account: String,
     pub created: Time,
     pub config: StreamConfig,
+}
+
+/// A stream's account and name, as the log shows them.
+pub(crate) struct Label<'a>(pub &'a str, pub &'a str);
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self(accounts::DEFAULT, name) => write!(f, "{name:?}"),
+            Self(account, name) => write!(f, "{name:?} of account {account:?}"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,8 +52,9 @@ impl Change {
 
 #[derive(Debug, Default)]
 pub(crate) struct Entries {
-    by_name: BTreeMap<String, (Entry, Vec<Filter>)>,
-    names: BTreeMap<LogId, String>,
+    /// By account and then by name, each with its subjects. An account without streams is absent.
+    accounts: BTreeMap<String, BTreeMap<String, (Entry, Vec<Filter>)>>,
+    names: BTreeMap<LogId, (String, String)>,
     begun: BTreeSet<LogId>,
     doomed: BTreeSet<LogId>,
 }
@@ -52,9 +65,10 @@ impl Entries {
         self.doomed.remove(&change.id());
         match change {
             Change::Put(entry) => {
-                self.names.insert(entry.id, entry.config.name.clone());
+                let (account, name) = (entry.account.clone(), entry.config.name.clone());
+                self.names.insert(entry.id, (account.clone(), name.clone()));
                 let subjects = filters(&entry.config);
-                self.by_name.insert(entry.config.name.clone(), (*entry, subjects));
+                self.accounts.entry(account).or_default().insert(name, (*entry, subjects));
             }
             Change::Begin(id) => {
                 self.unlist(id);
@@ -69,35 +83,45 @@ impl Entries {
     }
 
     fn unlist(&mut self, id: LogId) {
-        if let Some(name) = self.names.remove(&id) {
-            self.by_name.remove(&name);
+        if let Some((account, name)) = self.names.remove(&id)
+            && let Some(streams) = self.accounts.get_mut(&account)
+        {
+            streams.remove(&name);
+            if streams.is_empty() {
+                self.accounts.remove(&account);
+            }
         }
     }
 
     pub(super) fn count(&self) -> usize {
-        self.by_name.len()
+        self.names.len()
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
-        self.by_name.get(name).map(|(entry, _)| entry)
+    /// The accounts that have streams.
+    pub(super) fn accounts(&self) -> impl Iterator<Item = &str> {
+        self.accounts.keys().map(String::as_str)
+    }
+
+    pub(crate) fn get(&self, account: &str, name: &str) -> Option<&Entry> {
+        self.accounts.get(account)?.get(name).map(|(entry, _)| entry)
     }
 
     pub(crate) fn with_id(&self, id: LogId) -> Option<&Entry> {
-        self.get(self.names.get(&id)?)
+        self.names.get(&id).and_then(|(account, name)| self.get(account, name))
     }
 
-    /// The streams that take a subject of `filter`, or all of them, in the order of their names.
+    /// The account's streams that take a subject of `filter`, or all of them, in the order of their
+    /// names.
     pub(crate) fn matching<'a>(
         &'a self,
+        account: &str,
         filter: Option<&Filter>,
     ) -> impl Iterator<Item = &'a Entry> {
         let overlaps = move |subjects: &[Filter]| {
             filter.is_none_or(|filter| subjects.iter().any(|subject| subject.overlaps(filter)))
         };
-        self.by_name
-            .values()
-            .filter(move |(_, subjects)| overlaps(subjects))
-            .map(|(entry, _)| entry)
+        let streams = self.accounts.get(account).into_iter().flat_map(BTreeMap::values);
+        streams.filter(move |(_, subjects)| overlaps(subjects)).map(|(entry, _)| entry)
     }
 
     pub(crate) fn begun(&self) -> &BTreeSet<LogId> {
@@ -108,31 +132,18 @@ impl Entries {
         &self.doomed
     }
 
-    /// The sum of the `max_bytes` of the streams on `storage`.
-    pub(crate) fn reserved(&self, storage: StorageKind) -> u64 {
-        let configs = self.matching(None).map(|entry| &entry.config);
-        let sizes = configs.filter(|config| config.storage == storage).filter_map(|c| c.max_bytes);
-        sizes.fold(0, u64::saturating_add)
-    }
-
-    /// Whether a stream, new or not, can have `config` beside the others. `limit` is the server's,
-    /// for its kind of storage.
-    pub(crate) fn admit(&self, config: &StreamConfig, limit: u64) -> Result<(), ApiError> {
+    /// Checks that no other stream of the account takes one of the subjects of `config`.
+    pub(crate) fn check_subjects(
+        &self,
+        account: &str,
+        config: &StreamConfig,
+    ) -> Result<(), ErrorCode> {
         let is_other = |entry: &Entry| entry.config.name != config.name;
-        if filters(config).iter().any(|subject| self.matching(Some(subject)).any(is_other)) {
-            return Err(ErrorCode::StreamSubjectOverlap.into());
-        }
-        let old = self.get(&config.name);
-        if old.is_none() && self.by_name.len() >= MAX_STREAMS {
-            return Err(ErrorCode::MaximumStreamsLimit.into());
-        }
-        let had = old.and_then(|old| old.config.max_bytes).unwrap_or(0);
-        let more = config.max_bytes.unwrap_or(0).saturating_sub(had);
-        let is_over = more > 0 && self.reserved(config.storage).saturating_add(more) > limit;
-        match config.storage {
-            _ if !is_over && (limit > 0 || old.is_some()) => Ok(()),
-            StorageKind::Memory => Err(ErrorCode::MemoryResourcesExceeded.into()),
-            StorageKind::File => Err(ErrorCode::StorageResourcesExceeded.into()),
+        let is_taken = |subject| self.matching(account, Some(subject)).any(is_other);
+        if filters(config).iter().any(is_taken) {
+            Err(ErrorCode::StreamSubjectOverlap)
+        } else {
+            Ok(())
         }
     }
 }

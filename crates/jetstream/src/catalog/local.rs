@@ -2,14 +2,15 @@
 //! that log, so they are gone after a restart.
 //!
 //! A note is a letter (`B`, `P`, `D` or `F`, for the change) and a log id of 16 bytes; a `P` goes on
-//! with the time of creation in 8 bytes, and the config as JSON. A checkpoint has each id's last note.
+//! with the time of creation in 8 bytes, and the stream's [`identity`]. A checkpoint has each id's
+//! last note.
 
 use std::collections::BTreeSet;
 
 use gnatwire_jetstream_api::StorageKind;
 use gnatwire_store::{BadNote, Folder, LogId, Replay, Store, StoreError, Time};
 
-use super::{Catalog, Change, Entries, Entry};
+use super::{Catalog, Change, Entries, Entry, identity};
 
 pub(crate) const CATALOG_LOG: LogId = LogId(0);
 /// A checkpoint waits for one more change for each this many streams.
@@ -177,8 +178,7 @@ fn encode(change: &Change) -> Vec<u8> {
     let mut note = [&[letter][..], &change.id().0.to_le_bytes()].concat();
     if let Change::Put(entry) = change {
         note.extend_from_slice(&entry.created.0.to_le_bytes());
-        // A `Vec` takes any bytes, and a config has only text for keys.
-        let _ = serde_json::to_writer(&mut note, &entry.config);
+        identity::write(&entry.account, &entry.config, &mut note);
     }
     note
 }
@@ -190,10 +190,10 @@ fn decode(note: &[u8]) -> Result<Change, BadNote> {
     let id = LogId(u128::from_le_bytes(*id));
     match letter {
         b'P' => {
-            let (created, json) = rest.split_first_chunk().ok_or_else(cut_short)?;
+            let (created, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
             let created = Time(u64::from_le_bytes(*created));
-            let config = serde_json::from_slice(json).map_err(BadNote::new)?;
-            Ok(Change::Put(Box::new(Entry { id, created, config })))
+            let (account, config) = identity::read(rest)?;
+            Ok(Change::Put(Box::new(Entry { id, account, created, config })))
         }
         b'B' => Ok(Change::Begin(id)),
         b'D' => Ok(Change::Doom(id)),

@@ -1,7 +1,8 @@
-//! The second seam: which streams exist, and the config that each is to have.
+//! The second seam: which streams exist, whose they are, and the config that each is to have.
 //!
-//! [`Entries`] is a fold over committed [`Change`]s, and checks what no single stream can: names,
-//! overlapping subjects and reservations. A [`Catalog`] commits changes, here to a log of its own.
+//! [`Entries`] is a fold over committed [`Change`]s, and checks what no single stream can: names
+//! and overlapping subjects. One catalog has the streams of all accounts, served or not.
+//! A [`Catalog`] commits changes, here to a log of its own.
 //!
 //! A log's id is recorded as begun before its directory is made, and as doomed before it is removed.
 //! Only a doomed log, or a begun one that is still blank, is ever deleted: the loss of a later record
@@ -9,14 +10,16 @@
 
 mod adoption;
 mod entries;
+pub(crate) mod identity;
 mod local;
+mod register;
 
 use gnatwire_store::StoreError;
 
-pub(crate) use adoption::adopt_strays;
-pub(crate) use entries::{Change, Entries, Entry};
+pub(crate) use entries::{Change, Entries, Entry, Label};
 use local::CATALOG_LOG;
 pub(crate) use local::LocalCatalog;
+pub(crate) use register::Register;
 
 pub(crate) trait Catalog: Send {
     /// The committed state.

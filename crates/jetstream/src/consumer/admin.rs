@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use gnatwire_jetstream_api::advisory::Action;
 use gnatwire_jetstream_api::{
-    ApiError, ConsumerAction, ConsumerConfig, ConsumerInfo, ConsumerRequest, ErrorCode, Retention,
-    Status, StreamConfig,
+    AccountLimits, ApiError, ConsumerAction, ConsumerConfig, ConsumerInfo, ConsumerRequest,
+    ErrorCode, Retention, Status, StreamConfig,
 };
 use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
@@ -31,6 +31,8 @@ pub(crate) struct CreateConsumer<'a> {
     /// Whether the subject was `CONSUMER.DURABLE.CREATE`.
     pub durable_subject: bool,
     pub body: &'a ConsumerRequest,
+    /// The limits of the stream's account.
+    pub limits: &'a AccountLimits,
 }
 
 impl CreateConsumer<'_> {
@@ -89,7 +91,12 @@ impl Consumers {
         let name = config.name.as_ref().or(config.durable_name.as_ref());
         let is_taken = request.body.action == ConsumerAction::Create
             && name.is_some_and(|name| self.roster.find(name.as_bytes()).is_some());
-        let config = rules::consumer::admit(config, turn.config, turn.limits, pedantic);
+        let config = rules::account::admit_consumer(
+            config,
+            turn.config,
+            (turn.limits, request.limits),
+            pedantic,
+        );
         // That the name is taken comes before what a work queue asks of a new consumer.
         let config = config.map_err(|error| match error.kind() {
             Some(
@@ -104,16 +111,22 @@ impl Consumers {
             .map_err(|why| ErrorCode::ConsumerCreate.with(why))?;
         let id = match (existing, request.body.action) {
             (None, ConsumerAction::Update) => return Err(ErrorCode::ConsumerDoesNotExist.into()),
-            (None, _) => self.add(settings, turn)?,
+            (None, _) => self.add(settings, request.limits, turn)?,
             (Some(id), action) => self.update(id, settings, action, turn)?,
         };
         self.describe(id, turn)
     }
 
-    fn add(&mut self, settings: Settings, turn: &mut Turn<'_>) -> Result<Id, ApiError> {
+    fn add(
+        &mut self,
+        settings: Settings,
+        limits: &AccountLimits,
+        turn: &mut Turn<'_>,
+    ) -> Result<Id, ApiError> {
         let count = self.count();
         if count >= MAX_CONSUMERS
-            || turn.config.max_consumers.is_some_and(|max| count as u64 >= max)
+            || rules::account::max_consumers(turn.config, limits)
+                .is_some_and(|max| count as u64 >= max)
         {
             return Err(ErrorCode::MaximumConsumersLimit.into());
         }

@@ -9,7 +9,7 @@ use gnatwire_jetstream_api::{
 use gnatwire_subject::Filter;
 
 use super::{
-    Limits, MAX_DESCRIPTION_BYTES, Named, adjust, check_name, filters, metadata, refuse,
+    Limits, MAX_DESCRIPTION_BYTES, Named, adjust, ceiling, check_name, filters, metadata, refuse,
     refuse_first, refuse_unsupported,
 };
 
@@ -132,11 +132,6 @@ fn inherit(
         config.max_batch = Some(max);
     }
     Ok(())
-}
-
-/// A server limit of 0 is none, as in a config file.
-fn ceiling(limit: Option<u64>) -> Option<u64> {
-    limit.filter(|&limit| limit > 0)
 }
 
 fn fill_defaults(config: &mut ConsumerConfig, limits: &Limits) {

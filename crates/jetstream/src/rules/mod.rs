@@ -3,6 +3,7 @@
 //! These are pure functions that answer with nats-server's errors. Checks that need other streams,
 //! other consumers or stored data are made where those are known.
 
+pub(crate) mod account;
 pub(crate) mod consumer;
 mod filters;
 mod limits;
@@ -41,4 +42,9 @@ fn refuse_unsupported(error: ErrorCode, settings: &[(bool, &str)]) -> Result<(),
 /// To be called before a setting is changed in a way that a pedantic request does not allow.
 fn adjust(pedantic: bool, complaint: &str) -> Result<(), ApiError> {
     refuse_first(ErrorCode::Pedantic, &[(pedantic, complaint)])
+}
+
+/// A limit of 0 is none, as in a config file.
+fn ceiling(limit: Option<u64>) -> Option<u64> {
+    limit.filter(|&limit| limit > 0)
 }

@@ -22,13 +22,13 @@ use super::interests::Interests;
 use super::listener::Listener;
 use super::refusal::{self, Refusal};
 use super::usage::Share;
-use super::{Engine, Host, Surroundings, sender};
-use crate::Storage;
+use super::{Host, Surroundings, Tenant, sender};
 use crate::catalog::Entry;
 use crate::consumer::Closing;
 use crate::log::Sealed;
 use crate::packet::{Packet, Packets};
-use crate::stream::{Context, Fault, Replica};
+use crate::stream::{Fault, Replica};
+use crate::{Quota, Storage};
 
 /// The wait before a log is opened again doubles from the first of these to the second.
 const RETRY: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
@@ -39,6 +39,7 @@ pub(super) struct Driver {
     /// What the catalog wants.
     entry: Entry,
     reconfigure: bool,
+    quota: Arc<Quota>,
     /// A new stream's store, until its first step.
     new_store: Option<Store>,
     replica: Option<Replica>,
@@ -78,15 +79,16 @@ pub(super) struct Step {
 }
 
 impl Driver {
-    pub(super) fn new(engine: &Engine, entry: Entry, new_store: Option<Store>) -> Self {
+    pub(super) fn new(tenant: &Tenant, entry: Entry, new_store: Option<Store>) -> Self {
         Self {
             entry,
             reconfigure: false,
+            quota: tenant.quota(),
             new_store,
             replica: None,
             outage: Outage { retry: Some(Time(0)), ..Outage::default() },
             listener: None,
-            env: engine.surroundings(),
+            env: tenant.engine.surroundings(&tenant.account),
             taken: Taken::default(),
             waiting: VecDeque::new(),
             write_out: false,
@@ -106,6 +108,10 @@ impl Driver {
 
     pub(super) fn want(&mut self, entry: Entry) {
         (self.entry, self.reconfigure) = (entry, true);
+    }
+
+    pub(super) fn set_quota(&mut self, quota: Arc<Quota>) {
+        self.quota = quota;
     }
 
     pub(super) fn job_ended(&mut self, done: JobDone) {
@@ -180,7 +186,7 @@ impl Driver {
             }
         });
         if host.trouble.lock().take().is_some() {
-            tracing::info!("Stream {:?} is running again", host.name);
+            tracing::info!("Stream {} is running again", host.label());
         }
         Ok(())
     }
@@ -224,7 +230,7 @@ impl Driver {
         if let Some(done) = self.job_done.take() {
             replica.finish_upkeep(done, now)?;
         }
-        let cx = &mut Context { now, room: 0, options: &host.engine.options, env: &mut self.env };
+        let cx = &mut host.context(now, &mut self.env);
         let elected = replica.follow_log(&self.entry, cx)?;
         if std::mem::take(&mut self.reconfigure) && replica.is_leading() {
             replica.stream.adopt(&self.entry.config, cx)?;
@@ -241,10 +247,9 @@ impl Driver {
     ) -> Result<Option<Sealed>, Fault> {
         let (is_paused, storage) = (self.is_paused(), self.entry.config.storage);
         let Some(replica) = &mut self.replica else { return Ok(None) };
-        let room = host.engine.usage.room(storage, self.share);
-        self.env.has_room_for_ids =
-            host.engine.usage.id_bytes() < host.engine.options.max_duplicate_bytes;
-        let cx = &mut Context { now, room, options: &host.engine.options, env: &mut self.env };
+        self.env.has_room_for_ids = host.tenant.has_room_for_ids();
+        let cx = &mut host.context(now, &mut self.env);
+        host.tenant.allot(cx, &self.quota, &self.entry.config, self.share);
         replica.begin_step(!self.taken.is_empty(), cx)?;
         if replica.is_leading() {
             replica.stream.with_consumers(cx, |consumers, turn| match interests {
@@ -295,15 +300,15 @@ impl Driver {
         let (Some(replica), Some(listener)) = (&mut self.replica, &mut self.listener) else {
             return;
         };
-        let (changes, usage) = (replica.stream.take_changes(), &host.engine.usage);
+        let (changes, tenant) = (replica.stream.take_changes(), &host.tenant);
         if elected || !changes.is_empty() {
             listener.apply(changes, elected);
         }
         let (state, consumers) = (replica.stream.state(), replica.stream.consumer_count() as u64);
         let id_bytes = replica.stream.id_bytes();
         let share = Share { bytes: state.bytes, messages: state.messages, consumers, id_bytes };
-        usage.report(self.entry.config.storage, std::mem::replace(&mut self.share, share), share);
-        usage.count_requests(std::mem::take(&mut replica.stream.answered));
+        tenant.report(self.entry.config.storage, std::mem::replace(&mut self.share, share), share);
+        tenant.count_requests(std::mem::take(&mut replica.stream.answered));
 
         while let Some(packets) = replica.release() {
             if let Some(stall) = sender::send(&listener.attachment, &packets) {
@@ -323,7 +328,7 @@ impl Driver {
     fn stop(&mut self, host: &Arc<Host>, now: Time, fault: &Fault) {
         let why = fault.to_string();
         if host.trouble.lock().replace(why.clone()).as_ref() != Some(&why) {
-            tracing::error!("Stream {:?} has stopped: {why}", host.name);
+            tracing::error!("Stream {} has stopped: {why}", host.label());
         }
         let was_running = self.replica.is_some();
         self.abandon(host, &Refusal::stopped(&why));
@@ -384,14 +389,14 @@ impl Driver {
         let keep = why == Closing::Shutdown && engine.options.storage != Storage::Temporary;
         self.guarded(host, now, |driver| {
             let Some(replica) = &mut driver.replica else { return Ok(()) };
-            let cx = &mut Context { now, room: 0, options: &engine.options, env: &mut driver.env };
+            let cx = &mut host.context(now, &mut driver.env);
             replica.close(why, keep, cx)?;
             driver.release(host, now, false);
             Ok(())
         });
         self.abandon(host, &Refusal::closing());
         (self.listener, self.new_store, self.stall) = (None, None, None);
-        engine.usage.report(self.entry.config.storage, self.share, Share::default());
+        host.tenant.report(self.entry.config.storage, self.share, Share::default());
         engine.timer.reset(host, self.armed.take(), None);
         self.on_closed.take().into_iter().for_each(|tell| tell());
     }

@@ -6,17 +6,18 @@ use std::sync::mpsc::{self, Receiver as Answer, SyncSender};
 
 use gnatwire_core::routing::{Delivery, Handover, Kind, Receiver, Stage, Stall};
 use gnatwire_jetstream_api::ApiError;
-use gnatwire_store::{Job, LogId, Store, Written};
+use gnatwire_store::{Job, LogId, Store, Time, Written};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::driver::Driver;
-use super::inbox::{Contents, Inbox, Signals};
+use super::inbox::{Contents, FROM_LINK, Inbox, Signals};
 use super::refusal::{self, Refusal};
-use super::{Engine, send_unattached};
-use crate::catalog::Entry;
+use super::{Engine, Surroundings, Tenant, send_unattached};
+use crate::catalog::{Entry, Label};
 use crate::consumer::{Closing, LETTER_PREFIX};
 use crate::packet::Packet;
-use crate::stream::{Context, Input, Stream};
+use crate::stream::{Context, Input, Owner, Stream};
+use crate::{Quota, requester};
 
 /// How many steps a busy stream takes before it lets others have its thread.
 const STEPS_PER_TURN: u32 = 8;
@@ -48,6 +49,7 @@ pub(crate) struct Host {
     pub(super) id: LogId,
     pub(super) name: String,
     pub(super) engine: Arc<Engine>,
+    pub(super) tenant: Arc<Tenant>,
     /// Never held while another lock is taken, but for the pool's.
     pub(super) inbox: Mutex<Inbox>,
     driver: Mutex<Driver>,
@@ -60,20 +62,35 @@ pub(crate) struct Host {
 
 impl Host {
     /// Starts a stream on its new `store`, or else on the log that it has in the folder.
-    pub(crate) fn start(engine: &Arc<Engine>, entry: Entry, store: Option<Store>) -> Arc<Self> {
+    pub(crate) fn start(tenant: &Arc<Tenant>, entry: Entry, store: Option<Store>) -> Arc<Self> {
         let host = Arc::new(Self {
             id: entry.id,
             name: entry.config.name.clone(),
-            engine: Arc::clone(engine),
+            engine: Arc::clone(&tenant.engine),
+            tenant: Arc::clone(tenant),
             inbox: Mutex::default(),
             trouble: Mutex::default(),
             no_ack: AtomicBool::new(entry.config.no_ack),
             overflow_logged: AtomicBool::new(false),
-            driver: Mutex::new(Driver::new(engine, entry, store)),
+            driver: Mutex::new(Driver::new(tenant, entry, store)),
         });
         host.driver.lock().attach(&host);
         host.signal(|_| {});
         host
+    }
+
+    pub(super) fn label(&self) -> Label<'_> {
+        Label(self.tenant.name(), &self.name)
+    }
+
+    /// The context of a step in which nothing can be stored.
+    pub(super) fn context<'a>(&'a self, now: Time, env: &'a mut Surroundings) -> Context<'a> {
+        let owner = Owner { name: self.tenant.name(), limits: None, room: 0 };
+        Context { now, room: 0, options: &self.engine.options, owner, env }
+    }
+
+    pub(super) fn set_quota(&self, quota: Arc<Quota>) {
+        self.driver.lock().set_quota(quota);
     }
 
     pub(crate) fn trouble(&self) -> Option<String> {
@@ -119,10 +136,15 @@ impl Host {
     }
 
     /// Queues an API request, unless the stream is closing.
-    pub(crate) fn request(self: &Arc<Self>, request: &Packet<'_>) -> Result<Option<Stall>, ()> {
+    pub(crate) fn request(
+        self: &Arc<Self>,
+        request: &Packet<'_>,
+        from_link: bool,
+    ) -> Result<Option<Stall>, ()> {
         let mut staged = Vec::new();
         Packet { tag: Input::Request as u8, ..*request }.encode(&mut staged);
-        let stall = self.enqueue(&mut staged)?;
+        let contents = Contents { from_link, ..Contents::of(&staged) };
+        let stall = self.enqueue(&mut staged, contents)?;
         self.refuse(&staged);
         Ok(stall)
     }
@@ -135,8 +157,11 @@ impl Host {
     }
 
     /// Queues what has room, and leaves the rest in `staged`.
-    fn enqueue(self: &Arc<Self>, staged: &mut Vec<u8>) -> Result<Option<Stall>, ()> {
-        let contents = Contents::of(staged);
+    fn enqueue(
+        self: &Arc<Self>,
+        staged: &mut Vec<u8>,
+        contents: Contents,
+    ) -> Result<Option<Stall>, ()> {
         let mut inbox = self.inbox.lock();
         if inbox.signals.closing.is_some() {
             return Err(());
@@ -152,11 +177,11 @@ impl Host {
         }
         let closing = self.inbox.lock().signals.closing.is_some();
         if !closing && !self.overflow_logged.swap(true, Relaxed) {
-            tracing::warn!("Stream {:?} is refusing messages: its queue is full", self.name);
+            tracing::warn!("Stream {} is refusing messages: its queue is full", self.label());
         }
         let why = if closing { Refusal::closing() } else { Refusal::overloaded() };
         let answers = refusal::refuse_inputs(&self.name, self.no_ack.load(Relaxed), staged, &why);
-        send_unattached(&self.engine.account, &answers);
+        send_unattached(&self.tenant.account, &answers);
     }
 
     fn wake(self: &Arc<Self>, mut inbox: MutexGuard<'_, Inbox>) {
@@ -220,26 +245,29 @@ impl Receiver for Door {
         let is_publish = tag == Input::Publish as u8;
         let subject = if is_publish { message.subject } else { delivery.envelope.route() };
         let reply = message.reply.map_or(&[][..], |reply| reply.as_bytes());
-        // Only a stream can send a dead letter, or say that one is stored.
+        // Only a stream of this account can send a dead letter, or say that one is stored. And what
+        // a stream sends is no ack or request, whatever subject a client has chosen for it.
         let is_ours = delivery.origin == Kind::Internal;
         if is_publish && reply.starts_with(LETTER_PREFIX.as_bytes()) && is_ours {
             tag = Input::Letter as u8;
-        } else if tag == Input::LetterAnswer as u8 && !is_ours {
+        } else if !is_publish && is_ours != (tag == Input::LetterAnswer as u8) {
             return;
         }
+        let stripped = requester::strip(message.headers);
         let packet = Packet {
             tag,
-            route: &[],
+            route: if delivery.origin.is_link() { FROM_LINK } else { &[] },
             subject: subject.as_bytes(),
             reply,
-            headers: message.headers,
+            headers: stripped.as_deref().unwrap_or(message.headers),
             payload: message.payload,
         };
         packet.encode(stage.bytes());
     }
 
     fn accept(&self, stage: &mut Stage, _may_write: bool) -> Handover {
-        match self.0.enqueue(stage.bytes()) {
+        let contents = Contents::of(stage.bytes());
+        match self.0.enqueue(stage.bytes(), contents) {
             Ok(stall) if stage.bytes().is_empty() => stall.map_or(Handover::Done, Handover::Behind),
             // Refusals can be published only once the index has been released.
             _ => Handover::Reserved,
@@ -248,6 +276,9 @@ impl Receiver for Door {
 
     fn complete(&self, stage: &mut Stage) -> Handover {
         self.0.refuse(stage.bytes());
+        if Contents::of(stage.bytes()).from_link {
+            return Handover::Done;
+        }
         self.0.inbox.lock().stall().map_or(Handover::Done, Handover::Behind)
     }
 

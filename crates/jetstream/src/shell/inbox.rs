@@ -4,6 +4,9 @@
 //! From three quarters of [`SOFT_BYTES`], publishers are held until the queue has drained. Each can
 //! add one more batch, so only very many together reach [`HARD_BYTES`]. Their publishes are then
 //! refused, while other inputs still have [`RESERVE_BYTES`].
+//!
+//! A link is never held, as that would stop all else that it carries. Its publishes are refused from
+//! [`LINK_BYTES`] instead.
 
 use gnatwire_core::routing::{Fill, Pressure, Stall};
 
@@ -15,9 +18,13 @@ use crate::stream::Input;
 
 const SOFT_BYTES: usize = 4 << 20;
 const HARD_BYTES: usize = 64 << 20;
+const LINK_BYTES: usize = 32 << 20;
 const RESERVE_BYTES: usize = 8 << 20;
 /// During a sync, publishes simply wait for it to end, until there are enough to be worth a thread.
 const WORTH_A_THREAD: usize = 256 << 10;
+
+/// The [`Packet::route`] of an input that came over a link.
+pub(super) const FROM_LINK: &[u8] = b"~";
 
 /// What has happened besides inputs.
 #[derive(Debug, Default)]
@@ -62,20 +69,23 @@ impl Inbox {
     /// Queues the encoded packets of `staged`, and leaves there those that have no room. Says whether
     /// their sender should wait.
     pub(super) fn put(&mut self, staged: &mut Vec<u8>, contents: Contents) -> Option<Stall> {
-        if self.packets.len() + staged.len() <= HARD_BYTES {
+        let for_publishes = if contents.from_link { LINK_BYTES } else { HARD_BYTES };
+        if self.packets.len() + staged.len() <= for_publishes {
             self.packets.append(staged);
         } else {
             let mut refused = Vec::new();
             for packet in Packet::all(staged) {
-                let reserve = if packet.tag == Input::Publish as u8 { 0 } else { RESERVE_BYTES };
-                let fits = self.packets.len() < HARD_BYTES + reserve;
+                let is_publish = packet.tag == Input::Publish as u8;
+                let room = if is_publish { for_publishes } else { HARD_BYTES + RESERVE_BYTES };
+                let fits = self.packets.len() < room;
                 packet.encode(if fits { &mut self.packets } else { &mut refused });
             }
             *staged = refused;
         }
         self.note(contents.others || self.packets.len() >= WORTH_A_THREAD);
         // A client that only acks and asks is not held up by the publishers' backlog.
-        if contents.publishes || self.packets.len() >= HARD_BYTES { self.stall() } else { None }
+        let is_held = contents.publishes || self.packets.len() >= HARD_BYTES;
+        if is_held && !contents.from_link { self.stall() } else { None }
     }
 
     pub(super) fn stall(&mut self) -> Option<Stall> {
@@ -140,14 +150,16 @@ impl Inbox {
 /// What kinds of input a stage holds.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Contents {
-    publishes: bool,
-    others: bool,
+    pub publishes: bool,
+    pub others: bool,
+    pub from_link: bool,
 }
 
 impl Contents {
     pub(super) fn of(staged: &[u8]) -> Self {
         let mut contents = Self::default();
         for packet in Packet::all(staged) {
+            contents.from_link |= packet.route == FROM_LINK;
             match packet.tag == Input::Publish as u8 {
                 true => contents.publishes = true,
                 false => contents.others = true,

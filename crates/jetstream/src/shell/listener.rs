@@ -28,7 +28,7 @@ impl Listener {
     pub(super) fn new(host: &Arc<Host>) -> Self {
         let door = Arc::new(Door(Arc::clone(host)));
         Self {
-            attachment: host.engine.account.attach(door, Kind::Internal),
+            attachment: host.tenant.account.attach(door, Kind::Internal),
             host: Arc::clone(host),
             for_stream: BTreeSet::new(),
             consumers: BTreeSet::new(),
@@ -61,7 +61,7 @@ impl Listener {
             gone.clone_from(&self.consumers);
             self.unwatch_all();
         }
-        let watches = Arc::clone(&self.host.engine.watches);
+        let watches = Arc::clone(&self.host.tenant.watches);
         for change in changes {
             match change {
                 Change::Created(name) => {
@@ -104,7 +104,7 @@ impl Listener {
 
     fn unwatch_all(&mut self) {
         for subject in std::mem::take(&mut self.watched) {
-            self.host.engine.watches.remove(&subject, &self.host);
+            self.host.tenant.watches.remove(&subject, &self.host);
         }
     }
 }

@@ -5,6 +5,7 @@
 //! sends the answers straight to the sockets. No lock on that path is shared between streams, but
 //! for the pool's own when a stream wakes.
 
+mod capacity;
 mod clock;
 mod driver;
 mod host;
@@ -14,22 +15,24 @@ mod listener;
 mod pool;
 mod refusal;
 mod sender;
+mod tenant;
 mod timer;
 mod usage;
 mod watches;
 
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use gnatwire_core::routing::Account;
-use gnatwire_jetstream_api::StreamConfig;
+use gnatwire_jetstream_api::{StorageKind, StreamConfig};
 use gnatwire_store::{Folder, FolderOptions, Time};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 pub(crate) use host::{Host, Ticket};
 pub(crate) use sender::{Surroundings, send, send_unattached};
+pub(crate) use tenant::Tenant;
 
 use crate::log::{Log, LoneLog};
 use crate::{Durability, Options, Stats};
@@ -63,32 +66,31 @@ impl Platform {
     }
 }
 
-/// What the streams of one account share.
+/// What the streams of all accounts share.
 pub(crate) struct Engine {
-    pub account: Arc<Account>,
+    /// As they were at the start. Those that can change are not read from here.
     pub options: Options,
     pub platform: Platform,
     pub pool: pool::Pool,
     pub timer: timer::Timer,
     pub usage: usage::Usage,
-    pub watches: Arc<watches::Watches>,
-    /// The streams by name. Only the API service changes this.
-    pub hosts: RwLock<BTreeMap<String, Arc<Host>>>,
+    pub capacity: capacity::Capacity,
+    /// How many accounts have JetStream.
+    pub tenants: AtomicU64,
     /// Taken away at the end, which releases its lock.
     pub folder: Mutex<Option<Folder>>,
     rng: Mutex<fastrand::Rng>,
 }
 
 impl Engine {
-    pub(crate) fn new(account: &Arc<Account>, options: Options, platform: Platform) -> Arc<Self> {
+    pub(crate) fn new(options: Options, platform: Platform) -> Arc<Self> {
         Arc::new(Self {
-            account: Arc::clone(account),
             options,
             pool: pool::Pool::new(platform.threads),
             timer: timer::Timer::default(),
             usage: usage::Usage::default(),
-            watches: Arc::default(),
-            hosts: RwLock::default(),
+            capacity: capacity::Capacity::default(),
+            tenants: AtomicU64::new(0),
             folder: Mutex::default(),
             rng: Mutex::new(fastrand::Rng::with_seed(platform.seed)),
             platform,
@@ -99,17 +101,18 @@ impl Engine {
         (self.platform.clock)()
     }
 
-    pub(crate) fn host(&self, name: &str) -> Option<Arc<Host>> {
-        self.hosts.read().get(name).cloned()
-    }
-
     /// The account and a source of randomness, for one state machine.
-    pub(crate) fn surroundings(&self) -> Surroundings {
-        let (account, rng) = (Arc::clone(&self.account), self.rng.lock().fork());
+    pub(crate) fn surroundings(&self, account: &Arc<Account>) -> Surroundings {
+        let (account, rng) = (Arc::clone(account), self.rng.lock().fork());
         Surroundings { account, has_room_for_ids: true, rng }
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        Stats { streams: self.hosts.read().len() as u64, ..self.usage.stats() }
+        Stats {
+            max_memory: self.capacity.limit(StorageKind::Memory),
+            max_file: self.capacity.limit(StorageKind::File),
+            accounts: self.tenants.load(Relaxed),
+            ..self.usage.stats()
+        }
     }
 }

@@ -26,6 +26,8 @@ struct State {
     tasks: VecDeque<Task>,
     idle: Vec<Thread>,
     running: usize,
+    /// Those of the running threads that wait for other tasks.
+    waiting: usize,
     handles: Vec<JoinHandle<()>>,
     closed: bool,
 }
@@ -73,14 +75,23 @@ impl Pool {
     }
 
     /// Waits for what other tasks will send. With no other thread to run them, it does so itself.
-    pub(super) fn wait<T>(&self, receiver: &Receiver<T>) -> Option<T> {
+    pub(crate) fn wait<T>(&self, receiver: &Receiver<T>) -> Option<T> {
+        self.state.lock().waiting += 1;
+        let value = self.receive(receiver);
+        self.state.lock().waiting -= 1;
+        value
+    }
+
+    fn receive<T>(&self, receiver: &Receiver<T>) -> Option<T> {
         loop {
             match receiver.try_recv() {
                 Ok(value) => return Some(value),
                 Err(TryRecvError::Disconnected) => return None,
                 Err(TryRecvError::Empty) => {}
             }
-            let alone = self.state.lock().running <= 1;
+            let state = self.state.lock();
+            let alone = state.running <= state.waiting;
+            drop(state);
             if !(alone && self.help())
                 && let Ok(value) = receiver.recv_timeout(Duration::from_millis(100))
             {

@@ -1,23 +1,20 @@
-//! What all streams hold together, against the server's limits.
+//! What streams hold together: those of one account, or all of the server's.
 //!
 //! A stream reports once for each step, not for each message. So streams that fill at the same
 //! moment can together pass a limit, by one batch each at most.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gnatwire_jetstream_api::StorageKind;
+use gnatwire_jetstream_api::{StorageKind, StreamConfig};
 
 use crate::Stats;
 use crate::api::Answered;
 
-/// The memory to assume where the system does not say.
-const UNKNOWN_MEMORY: u64 = 1 << 30;
-const UNKNOWN_DISK: u64 = 1 << 40;
-
 #[derive(Debug, Default)]
 pub(crate) struct Usage {
-    memory: Budget,
-    file: Budget,
+    memory: Bytes,
+    file: Bytes,
+    streams: AtomicU64,
     messages: AtomicU64,
     consumers: AtomicU64,
     id_bytes: AtomicU64,
@@ -26,8 +23,7 @@ pub(crate) struct Usage {
 }
 
 #[derive(Debug, Default)]
-struct Budget {
-    limit: AtomicU64,
+struct Bytes {
     used: AtomicU64,
     reserved: AtomicU64,
 }
@@ -42,83 +38,69 @@ pub(super) struct Share {
 }
 
 impl Usage {
-    fn budget(&self, storage: StorageKind) -> &Budget {
+    fn bytes(&self, storage: StorageKind) -> &Bytes {
         if storage == StorageKind::Memory { &self.memory } else { &self.file }
     }
 
-    /// Sets the limits, once the streams have been opened. `free` is the room on the disk.
-    pub(crate) fn set_limits(&self, memory: Option<u64>, file: Option<u64>, free: Option<u64>) {
-        // What is stored or reserved counts as room, so that a restart does not shrink the limit.
-        let (used, reserved) = (self.file.used.load(Relaxed), self.file.reserved.load(Relaxed));
-        let disk = free.unwrap_or(UNKNOWN_DISK).saturating_add(used);
-        self.file.limit.store(file.unwrap_or((disk / 4 * 3).max(reserved)), Relaxed);
-        self.memory.limit.store(memory.unwrap_or_else(|| system_memory() / 4 * 3), Relaxed);
+    pub(crate) fn used(&self, storage: StorageKind) -> u64 {
+        self.bytes(storage).used.load(Relaxed)
     }
 
-    pub(crate) fn limit(&self, storage: StorageKind) -> u64 {
-        self.budget(storage).limit.load(Relaxed)
+    pub(crate) fn reserved(&self, storage: StorageKind) -> u64 {
+        self.bytes(storage).reserved.load(Relaxed)
     }
 
-    pub(crate) fn set_reserved(&self, storage: StorageKind, bytes: u64) {
-        self.budget(storage).reserved.store(bytes, Relaxed);
+    /// What `limit` leaves for a stream that has reported `share`.
+    pub(super) fn room(&self, storage: StorageKind, share: Share, limit: u64) -> u64 {
+        limit.saturating_sub(self.used(storage).saturating_sub(share.bytes))
     }
 
-    /// The size at which a stream that has reported `share` takes no more. As in nats-server, that
-    /// is once the limit has been passed.
-    pub(super) fn room(&self, storage: StorageKind, share: Share) -> u64 {
-        let others = self.budget(storage).used.load(Relaxed).saturating_sub(share.bytes);
-        self.limit(storage).saturating_add(1).saturating_sub(others)
-    }
-
-    /// What all duplicate windows hold.
+    /// What the duplicate windows hold.
     pub(super) fn id_bytes(&self) -> u64 {
         self.id_bytes.load(Relaxed)
     }
 
     pub(super) fn report(&self, storage: StorageKind, old: Share, new: Share) {
-        for (total, old, new) in [
-            (&self.budget(storage).used, old.bytes, new.bytes),
-            (&self.messages, old.messages, new.messages),
-            (&self.consumers, old.consumers, new.consumers),
-            (&self.id_bytes, old.id_bytes, new.id_bytes),
-        ] {
-            if old != new {
-                total.fetch_add(new.wrapping_sub(old), Relaxed);
-            }
-        }
+        shift(&self.bytes(storage).used, old.bytes, new.bytes);
+        shift(&self.messages, old.messages, new.messages);
+        shift(&self.consumers, old.consumers, new.consumers);
+        shift(&self.id_bytes, old.id_bytes, new.id_bytes);
+    }
+
+    /// Counts a stream that comes, goes or changes, and its reservation.
+    pub(super) fn recount(&self, old: Option<&StreamConfig>, new: Option<&StreamConfig>) {
+        let Some(storage) = old.or(new).map(|config| config.storage) else { return };
+        let [had, has] = [old, new].map(|config| config.and_then(|c| c.max_bytes).unwrap_or(0));
+        shift(&self.bytes(storage).reserved, had, has);
+        shift(&self.streams, old.is_some().into(), new.is_some().into());
     }
 
     pub(crate) fn count_requests(&self, answered: Answered) {
-        if answered.total > 0 {
-            self.api_total.fetch_add(answered.total, Relaxed);
-            self.api_errors.fetch_add(answered.errors, Relaxed);
-        }
+        shift(&self.api_total, 0, answered.total);
+        shift(&self.api_errors, 0, answered.errors);
     }
 
+    /// The totals, without the limits.
     pub(super) fn stats(&self) -> Stats {
         Stats {
-            max_memory: self.memory.limit.load(Relaxed),
-            max_file: self.file.limit.load(Relaxed),
             memory: self.memory.used.load(Relaxed),
             file: self.file.used.load(Relaxed),
             reserved_memory: self.memory.reserved.load(Relaxed),
             reserved_file: self.file.reserved.load(Relaxed),
-            streams: 0,
+            streams: self.streams.load(Relaxed),
             consumers: self.consumers.load(Relaxed),
             messages: self.messages.load(Relaxed),
             api_total: self.api_total.load(Relaxed),
             api_errors: self.api_errors.load(Relaxed),
+            ..Stats::default()
         }
     }
 }
 
-/// The machine's memory, or the container's if that is less.
-fn system_memory() -> u64 {
-    let read = |path| std::fs::read_to_string(path).ok();
-    let machine = read("/proc/meminfo").and_then(|text| {
-        let total = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
-        total.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(1024)
-    });
-    let container = read("/sys/fs/cgroup/memory.max").and_then(|text| text.trim().parse().ok());
-    machine.into_iter().chain(container).min().unwrap_or(UNKNOWN_MEMORY)
+/// Replaces one term of a sum.
+#[inline]
+fn shift(total: &AtomicU64, old: u64, new: u64) {
+    if old != new {
+        total.fetch_add(new.wrapping_sub(old), Relaxed);
+    }
 }

@@ -22,7 +22,7 @@ mod retention;
 
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{ApiError, PubAckWriter, Status, StreamConfig};
+use gnatwire_jetstream_api::{AccountLimits, ApiError, PubAckWriter, Status, StreamConfig};
 use gnatwire_store::{Sequence, State, Store, StoreError, Time};
 use gnatwire_subject::{Filter, Transform};
 
@@ -31,7 +31,7 @@ pub(crate) use replica::{Fault, Replica};
 
 use crate::Options;
 use crate::api::{self, Answered};
-use crate::catalog::Entry;
+use crate::catalog::{Entry, Label};
 use crate::consumer::{Change, Consumers};
 use crate::outbox::{Outbox, Purpose};
 use crate::packet::{Packet, Packets};
@@ -49,7 +49,18 @@ pub(crate) struct Context<'a> {
     /// The size from which the server's limit lets this stream take no more.
     pub room: u64,
     pub options: &'a Options,
+    pub owner: Owner<'a>,
     pub env: &'a mut dyn Environment,
+}
+
+/// A stream's account.
+#[derive(Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    pub name: &'a str,
+    /// Those of the stream's tier, if the account has that tier.
+    pub limits: Option<&'a AccountLimits>,
+    /// The most bytes that they let this stream hold.
+    pub room: u64,
 }
 
 /// What a message to a stream is. This is its [`Packet::tag`].
@@ -87,6 +98,7 @@ impl Input {
 }
 
 pub(crate) struct Stream {
+    account: String,
     config: StreamConfig,
     /// Whether the log has the config. A new stream's does not, until it is adopted.
     adopted: bool,
@@ -122,10 +134,11 @@ struct Scratch {
 
 impl Stream {
     fn new(entry: &Entry, store: Store, recovered: Recovered) -> Self {
-        let Recovered { config, consumers, dedupe, deadlines } = recovered;
+        let Recovered { identity, consumers, dedupe, deadlines } = recovered;
         let mut stream = Self {
-            adopted: config.is_some(),
-            config: config.unwrap_or_else(|| entry.config.clone()),
+            account: entry.account.clone(),
+            adopted: identity.is_some(),
+            config: identity.map_or_else(|| entry.config.clone(), |(_, config)| config),
             created: entry.created,
             store,
             consumers,
@@ -154,6 +167,10 @@ impl Stream {
         let StreamConfig { subject_transform, republish, .. } = &self.config;
         self.transform = subject_transform.as_ref().and_then(|t| compile(&t.src, &t.dest));
         self.republish = republish.as_ref().and_then(|r| compile(&r.src, &r.dest));
+    }
+
+    fn label(&self) -> Label<'_> {
+        Label(&self.account, &self.config.name)
     }
 
     pub(crate) fn state(&self) -> State {
@@ -205,7 +222,7 @@ impl Stream {
         self.dedupe.forget_until(cx.now - self.duplicate_window());
         let old = std::mem::replace(&mut self.config, config.clone());
         self.compile();
-        self.store.note(&records::config_note(config, self.dedupe.horizon()));
+        self.store.note(&records::config_note(&self.account, config, self.dedupe.horizon()));
         self.config_changed = true;
         self.out.visible_change();
         if is_first && let Some(first) = config.first_seq.filter(|&first| first > 1) {
@@ -297,7 +314,7 @@ impl Stream {
     ) -> Result<bool, StoreError> {
         match result {
             Err(error) if error.is_transient() => {
-                tracing::debug!("Stream {:?} will try again: {error}", self.config.name);
+                tracing::debug!("Stream {} will try again: {error}", self.label());
                 self.retry_at = cx.now + RETRY;
                 Ok(false)
             }

@@ -229,8 +229,12 @@ impl Stream {
             }
             _ => return Err(ErrorCode::StreamHeaderExceedsMaximum.into()),
         };
-        if self.store.state().bytes >= cx.room {
+        let held = self.store.state().bytes;
+        if held >= cx.room {
             return Err(ErrorCode::InsufficientResources.into());
+        }
+        if cx.owner.room != u64::MAX && !allowance.has_room {
+            self.check_quota(message, held, cx)?;
         }
         let is_wanted = self.is_wanted(message.subject);
         if !accepted.id.is_empty() && !cx.env.has_room_for_ids() {
@@ -248,12 +252,23 @@ impl Stream {
         Ok(Accepted { is_wanted, ..accepted })
     }
 
+    fn check_quota(
+        &self,
+        message: &Packet<'_>,
+        held: u64,
+        cx: &Context<'_>,
+    ) -> Result<(), ErrorCode> {
+        cx.owner.limits.ok_or(ErrorCode::NoLimits)?;
+        let size = self.store.size_of(message.subject, message.headers, message.payload);
+        if held + size > cx.owner.room { Err(ErrorCode::AccountResourcesExceeded) } else { Ok(()) }
+    }
+
     /// Tells the operator, now and then, that publishes are refused.
     #[cold]
     pub(super) fn out_of_room(&mut self, error: &StoreError, cx: &mut Context<'_>) -> ApiError {
         if cx.now.since(self.complained_at) >= COMPLAINT_PACE {
             self.complained_at = cx.now;
-            tracing::error!("Stream {:?} is refusing messages: {error}", self.config.name);
+            tracing::error!("Stream {} is refusing messages: {error}", self.label());
             if matches!(error, StoreError::Full(_)) {
                 let mut event = OutOfStorage::default();
                 event.server.clone_from(&cx.options.server_name);

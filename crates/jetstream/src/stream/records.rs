@@ -2,7 +2,7 @@
 //!
 //! | Byte | Note | Checkpoint blob |
 //! |---|---|---|
-//! | `S` | The time up to which ids had expired (8 bytes), then the config as JSON | The same, under the key `S` |
+//! | `S` | The time up to which ids had expired (8 bytes), then the stream's [`identity`] | The same, under the key `S` |
 //! | `D` | One message id | A run of ids, under `D` and its number; the newest id, under `D` |
 //! | `T` | A message's sequence and when it expires | A run of those, under `T` and a sequence |
 //! | `C` | The consumers' | The consumers' |
@@ -13,22 +13,23 @@ use gnatwire_store::{BadNote, Folder, LogId, Replay, State, StoreError, Time};
 use super::Stream;
 use super::deadlines::{self, Deadlines};
 use super::dedupe::{self, Dedupe};
+use crate::catalog::identity;
 use crate::consumer::{self, Consumers};
 
 const CONFIG: u8 = b'S';
 
-pub(super) fn config_note(config: &StreamConfig, horizon: Time) -> Vec<u8> {
+pub(super) fn config_note(account: &str, config: &StreamConfig, horizon: Time) -> Vec<u8> {
     let mut note = vec![CONFIG];
     note.extend_from_slice(&horizon.0.to_le_bytes());
-    // A `Vec` takes any bytes, and a config has only text for keys.
-    let _ = serde_json::to_writer(&mut note, config);
+    identity::write(account, config, &mut note);
     note
 }
 
 /// What replay builds, beside the store.
 #[derive(Default)]
 pub(super) struct Recovered {
-    pub config: Option<StreamConfig>,
+    /// The account and the config.
+    pub identity: Option<(String, StreamConfig)>,
     pub consumers: Consumers,
     pub dedupe: Dedupe,
     pub deadlines: Deadlines,
@@ -52,8 +53,8 @@ impl Replay for Recovered {
             [deadlines::TAG, record @ ..] => self.deadlines.replay(record),
             [CONFIG, rest @ ..] => {
                 let cut_short = || BadNote::new("a config record is cut short");
-                let (horizon, json) = rest.split_first_chunk().ok_or_else(cut_short)?;
-                self.config = Some(serde_json::from_slice(json).map_err(BadNote::new)?);
+                let (horizon, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+                self.identity = Some(identity::read(rest)?);
                 self.dedupe.forget_until(Time(u64::from_le_bytes(*horizon)));
                 Ok(())
             }
@@ -63,14 +64,14 @@ impl Replay for Recovered {
 }
 
 impl Stream {
-    /// The config that a log holds, if any, and its state. The log must not be in use.
+    /// The account and config that a log holds, if any, and its state. The log must not be in use.
     pub(crate) fn read_identity(
         folder: &Folder,
         id: LogId,
-    ) -> Result<(Option<StreamConfig>, State), StoreError> {
+    ) -> Result<(Option<(String, StreamConfig)>, State), StoreError> {
         let mut recovered = Recovered::default();
         let state = folder.open_log(id, None, &mut recovered)?.state();
-        Ok((recovered.config, state))
+        Ok((recovered.identity, state))
     }
 
     /// Gives the store what has changed since the last checkpoint. The open batch must be empty.
@@ -79,7 +80,8 @@ impl Stream {
         self.dedupe.checkpoint(&mut changed);
         self.deadlines.checkpoint(&mut changed);
         if self.adopted && std::mem::take(&mut self.config_changed) {
-            changed.push((vec![CONFIG], Some(config_note(&self.config, self.dedupe.horizon()))));
+            let note = config_note(&self.account, &self.config, self.dedupe.horizon());
+            changed.push((vec![CONFIG], Some(note)));
         }
         self.store.checkpoint(changed);
     }

@@ -216,10 +216,7 @@ impl Replica {
         match self.stream.store.finish_upkeep(done) {
             Err(error) if error.is_transient() => {
                 if !std::mem::replace(&mut self.upkeep_is_failing, true) {
-                    tracing::warn!(
-                        "Stream {:?} cannot tidy its files: {error}",
-                        self.stream.config.name
-                    );
+                    tracing::warn!("Stream {} cannot tidy its files: {error}", self.stream.label());
                 }
                 self.upkeep_at = Some(now + RETRY);
                 Ok(())

@@ -2,6 +2,7 @@
 //! replays any failure.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod accounts;
 mod catalog;
 mod commits;
 mod damage;
@@ -9,8 +10,10 @@ mod dead_letters;
 mod deliveries;
 mod letter_limits;
 mod lifetimes;
+mod origins;
 mod overload;
 mod power_cuts;
+mod quotas;
 mod rig;
 mod shortages;
 mod threads;

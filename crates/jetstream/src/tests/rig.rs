@@ -1,27 +1,31 @@
 //! A server that does its work when the test says so.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use gnatwire_core::routing::{
-    Account, Attachment, Delivery, Envelope, Fill, Handover, Kind, Pressure, Receiver, Stage, Stall,
+    Account, Attachment, Delivery, Envelope, Fill, Handover, Kind, Origin, Pressure, Receiver,
+    Stage, Stall,
 };
-use gnatwire_core::{Filter, Message};
+use gnatwire_core::{Broker, Filter, Message};
 use gnatwire_proto::{MessageRef, Token};
 use gnatwire_store::{FaultyDisk, Time};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::api::Waiter;
 use crate::shell::{Engine, Platform};
-use crate::{JetStream, Options, StartError, Storage};
+use crate::{AccountLimits, JetStream, Options, OptionsError, Quota, StartError, Storage};
 
 /// What outlives a server.
 #[derive(Clone)]
 pub(super) struct Machine {
     pub disk: FaultyDisk,
     pub options: Options,
+    pub broker: gnatwire_core::Options,
     clock: Arc<AtomicU64>,
 }
 
@@ -30,7 +34,23 @@ impl Machine {
         let mut options = Options::new(Storage::Directory("/data".into()));
         (options.max_memory, options.max_file) = (Some(1 << 30), Some(1 << 30));
         let clock = Arc::new(AtomicU64::new(1_800_000_000_000_000_000));
-        Self { disk: FaultyDisk::new(seed), options, clock }
+        Self { disk: FaultyDisk::new(seed), options, broker: Default::default(), clock }
+    }
+
+    /// With these accounts, which all have JetStream.
+    pub(super) fn with_accounts(names: &[&str]) -> Self {
+        let mut machine = Self::new(1);
+        for &name in names {
+            machine.broker.accounts.insert(name.to_owned(), Default::default());
+            machine.limit(name, |_| {});
+        }
+        machine
+    }
+
+    pub(super) fn limit(&mut self, account: &str, set: impl FnOnce(&mut AccountLimits)) {
+        let mut limits = AccountLimits::default();
+        set(&mut limits);
+        self.options.accounts.insert(account.to_owned(), limits.into());
     }
 
     pub(super) fn start(&self) -> Rig {
@@ -48,12 +68,14 @@ impl Machine {
         (folder.page_messages, folder.reserve_bytes) = (8, 64 << 10);
         adjust(&mut platform);
 
-        let (account, tap) = (Account::new("test"), Arc::new(Tap::default()));
-        let client = account.attach(tap.clone(), Kind::Client);
-        client.edit().subscribe(Token::new(b"1").unwrap(), Filter::new("inbox.>").unwrap(), None);
-        let engine = Engine::new(&account, self.options.clone(), platform);
-        let jetstream = JetStream::open(Arc::new(self.disk.clone()), Arc::clone(&engine))?;
-        Ok(Rig { machine: self.clone(), engine, jetstream, client, tap })
+        let broker = Broker::new(self.broker.clone()).unwrap();
+        let engine = Engine::new(self.options.clone(), platform);
+        let jetstream = JetStream::open(Arc::new(self.disk.clone()), &broker, Arc::clone(&engine))?;
+        let (account, (clients, tap)) =
+            (Mutex::new(broker.account("$G").unwrap()), Default::default());
+        let rig = Rig { machine: self.clone(), engine, jetstream, broker, clients, account, tap };
+        rig.on("$G");
+        Ok(rig)
     }
 
     /// Moves the clock while no server runs.
@@ -104,28 +126,78 @@ pub(super) struct Rig {
     machine: Machine,
     engine: Arc<Engine>,
     pub jetstream: JetStream,
-    client: Attachment,
+    pub broker: Broker,
+    /// One in each account that the test has used. They share the tap.
+    clients: Mutex<BTreeMap<String, Attachment>>,
+    account: Mutex<Arc<Account>>,
     pub tap: Arc<Tap>,
 }
 
 impl Rig {
-    /// Routes a message, without letting the server work.
+    /// Makes this the account of all that follows.
+    pub(super) fn on(&self, account: &str) -> &Self {
+        *self.account.lock() = self.broker.account(account).unwrap();
+        self.clients.lock().insert(account.to_owned(), self.attach(Kind::Client, "inbox.>"));
+        self
+    }
+
+    /// Subscribes the tap as a receiver of its own.
+    pub(super) fn attach(&self, kind: Kind, filter: &str) -> Attachment {
+        let attachment = self.account().attach(self.tap.clone(), kind);
+        attachment.edit().subscribe(Token::new(b"1").unwrap(), Filter::new(filter).unwrap(), None);
+        attachment
+    }
+
+    /// Adds a subscription to the client's.
+    pub(super) fn listen(&self, filter: &str) {
+        let (sid, filter) = (Token::new(filter.as_bytes()).unwrap(), Filter::new(filter).unwrap());
+        self.clients.lock()[self.account().name()].edit().subscribe(sid, filter, None);
+    }
+
+    /// Puts another machine's options in force.
+    pub(super) fn reload(&self, next: &Machine) -> Result<(), OptionsError> {
+        let prepared = self.jetstream.prepare(next.options.clone(), &next.broker)?;
+        self.broker.reload(next.broker.clone()).unwrap();
+        prepared.ask(&(Arc::new(()) as Waiter));
+        self.settle();
+        Ok(())
+    }
+
+    pub(super) fn set_account(&self, name: &str, quota: Option<Quota>) -> Result<(), OptionsError> {
+        self.jetstream.accounts.set(name, quota, &(Arc::new(()) as Waiter))?;
+        self.settle();
+        Ok(())
+    }
+
+    /// Routes a client's message, without letting the server work.
     pub(super) fn send(&self, subject: &str, headers: &str, payload: &[u8]) -> Option<Stall> {
+        self.send_as(Kind::Client, subject, "inbox.reply", headers, payload)
+    }
+
+    pub(super) fn send_as(
+        &self,
+        origin: Kind,
+        subject: &str,
+        reply: &str,
+        headers: &str,
+        payload: &[u8],
+    ) -> Option<Stall> {
         let headers = if headers.is_empty() {
             String::new()
         } else {
             format!("NATS/1.0\r\n{headers}\r\n\r\n")
         };
         let (subject, reply) =
-            (Token::new(subject.as_bytes()).unwrap(), Token::new(b"inbox.reply"));
+            (Token::new(subject.as_bytes()).unwrap(), Token::new(reply.as_bytes()));
         let message = MessageRef { subject, reply, headers: headers.as_bytes(), payload };
-        let mut batch = self.client.account().batch(self.client.origin(true));
+        let account = self.account();
+        let mut batch = account.batch(Origin::new(origin));
         batch.publish(&Envelope::borrowed(message));
         batch.finish()
     }
 
-    pub(super) fn account(&self) -> &Account {
-        self.client.account()
+    pub(super) fn account(&self) -> Arc<Account> {
+        Arc::clone(&self.account.lock())
     }
 
     /// What has arrived since the last call.

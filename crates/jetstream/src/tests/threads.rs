@@ -6,7 +6,7 @@ use gnatwire_core::{Broker, Client};
 use serde_json::{Value, json};
 
 use super::rig::{assert_ok, body};
-use crate::{JetStream, Options, StartError, Storage};
+use crate::{JetStream, Options, Quota, StartError, Storage};
 
 async fn api(client: &Client, subject: &str, request: Value) -> Value {
     let answer =
@@ -20,7 +20,7 @@ async fn concurrent_publishers_lose_nothing_and_a_shutdown_frees_the_directory()
     let dir = tempfile::tempdir().unwrap();
     let options = Options::new(Storage::Directory(dir.path().to_owned()));
     let broker = Broker::new(Default::default()).unwrap();
-    let start = || JetStream::start(broker.default_account(), options.clone());
+    let start = || JetStream::start(&broker, options.clone());
     let (jetstream, client) = (start().await.unwrap(), broker.client());
     assert!(matches!(start().await, Err(StartError::Folder(_))));
 
@@ -51,7 +51,7 @@ async fn concurrent_publishers_lose_nothing_and_a_shutdown_frees_the_directory()
 #[tokio::test]
 async fn the_timer_ends_a_pull_and_temporary_storage_leaves_nothing() {
     let broker = Broker::new(Default::default()).unwrap();
-    let jetstream = JetStream::start(broker.default_account(), Options::default()).await.unwrap();
+    let jetstream = JetStream::start(&broker, Options::default()).await.unwrap();
     let client = broker.client();
     api(&client, "STREAM.CREATE.S", json!({"name": "S"})).await;
     api(&client, "CONSUMER.CREATE.S.c", json!({"stream_name": "S", "config": {"name": "c"}})).await;
@@ -63,4 +63,49 @@ async fn the_timer_ends_a_pull_and_temporary_storage_leaves_nothing() {
     assert!(root.exists());
     jetstream.shutdown().await;
     assert!(!root.exists());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn accounts_come_and_go_while_a_thousand_others_idle_or_work() {
+    let (mut accounts, mut options) = (gnatwire_core::Options::default(), Options::temporary());
+    for name in (0..1000).map(|n| n.to_string()) {
+        accounts.accounts.insert(name.clone(), Default::default());
+        options = options.account(name, Quota::default());
+    }
+    let broker = Broker::new(accounts).unwrap();
+    let jetstream = JetStream::start(&broker, options).await.unwrap();
+    assert_eq!(jetstream.stats().accounts, 1000);
+    assert_eq!(std::fs::read_dir(jetstream.store_dir()).unwrap().count(), 3, "none has a file");
+
+    let ask =
+        async |client: &gnatwire_core::Client, subject: &'static str, request: &'static str| {
+            super::rig::body(&client.request(subject, request).await.unwrap())
+        };
+    let mut busy = tokio::task::JoinSet::new();
+    for client in (0..12).map(|n| broker.client_in(&n.to_string()).unwrap()) {
+        busy.spawn(async move {
+            for _ in 0..3 {
+                ask(&client, "$JS.API.STREAM.CREATE.S", r#"{"name":"S","max_bytes":99}"#).await;
+                assert_eq!(ask(&client, "S", "x").await["seq"], 1);
+                assert_eq!(ask(&client, "$JS.API.STREAM.DELETE.S", "").await["success"], true);
+            }
+        });
+    }
+    for seq in 1..=5 {
+        assert!(broker.provide_accounts([("guest".into(), Default::default())].into()).is_empty());
+        jetstream.set_account("guest", Some(Quota::default())).await.unwrap();
+        let client = broker.client_in("guest").unwrap();
+        ask(&client, "$JS.API.STREAM.CREATE.S", r#"{"name":"S"}"#).await;
+        assert_eq!(ask(&client, "S", "x").await["seq"], seq);
+        // Its return may be the first that JetStream hears of this.
+        assert!(broker.provide_accounts(Default::default()).is_empty());
+    }
+    busy.join_all().await;
+    while jetstream.serves("guest") {
+        tokio::task::yield_now().await;
+    }
+    jetstream.set_account("guest", None).await.unwrap();
+    let stats = jetstream.stats();
+    assert_eq!((stats.accounts, stats.streams, stats.file, stats.reserved_file), (1000, 0, 0, 0));
+    jetstream.shutdown().await;
 }

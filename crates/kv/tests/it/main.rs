@@ -29,7 +29,7 @@ impl Server {
 
     async fn with(options: Options) -> Self {
         let broker = Broker::new(Default::default()).unwrap();
-        let engine = JetStream::start(broker.default_account(), options).await.unwrap();
+        let engine = JetStream::start(&broker, options).await.unwrap();
         let context = Context::new(broker.client()).with_timeout(PATIENCE);
         Self { engine, context, _broker: broker }
     }

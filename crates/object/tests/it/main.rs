@@ -28,7 +28,7 @@ impl Server {
     /// With the bucket `b`.
     async fn start() -> (Self, Bucket) {
         let broker = Broker::new(Default::default()).unwrap();
-        let engine = JetStream::start(broker.default_account(), Options::temporary()).await;
+        let engine = JetStream::start(&broker, Options::temporary()).await;
         let context = Context::new(broker.client()).with_timeout(PATIENCE);
         let server = Self { context, _engine: engine.unwrap(), _broker: broker };
         let bucket = server.bucket(Config::new("b")).await;

@@ -26,8 +26,7 @@ struct Rig {
 impl Rig {
     async fn start() -> Self {
         let broker = Broker::new(Default::default()).unwrap();
-        let engine =
-            JetStream::start(broker.default_account(), Options::temporary()).await.unwrap();
+        let engine = JetStream::start(&broker, Options::temporary()).await.unwrap();
         let js = Context::new(broker.client());
         let stream = js.create_stream(StreamConfig::new("S").subjects(["s.>"])).await.unwrap();
         Self { broker, engine, js, stream }

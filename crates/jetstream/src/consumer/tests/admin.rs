@@ -104,7 +104,13 @@ fn subject_and_body_have_to_agree() {
     ] {
         let body = json!({"stream_name": stream, "config": config});
         let body: ConsumerRequest = serde_json::from_value(body).unwrap();
-        let request = CreateConsumer { name, filter, durable_subject, body: &body };
+        let request = CreateConsumer {
+            name,
+            filter,
+            durable_subject,
+            body: &body,
+            limits: &Default::default(),
+        };
         let error = rig.step(|consumers, turn| consumers.create(request, turn)).unwrap_err();
         assert_eq!(error.kind(), Some(code));
     }

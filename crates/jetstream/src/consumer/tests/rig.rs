@@ -223,7 +223,13 @@ impl Rig {
     ) -> Result<ConsumerInfo, ApiError> {
         let body = json!({"stream_name": "S", "config": config, "action": action});
         let body: ConsumerRequest = serde_json::from_value(body).unwrap();
-        let request = CreateConsumer { name, filter: None, durable_subject: false, body: &body };
+        let request = CreateConsumer {
+            name,
+            filter: None,
+            durable_subject: false,
+            body: &body,
+            limits: &Default::default(),
+        };
         self.step(|consumers, turn| consumers.create(request, turn))
     }
 
