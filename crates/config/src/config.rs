@@ -2,7 +2,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use gnatwire_core::Options;
-use gnatwire_transport::Address;
+use gnatwire_transport::{Address, TlsOptions, WebSocketOptions};
 
 use crate::{ConfigError, Diagnostic, Loader};
 
@@ -13,12 +13,24 @@ pub(crate) const DEFAULT_PORT: u16 = 4222;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Config {
-    /// The broker's settings, validated.
+    /// The broker's settings, with its accounts and mappings, validated.
     pub broker: Options,
     /// Where clients connect. `0.0.0.0:4222`. A file's port -1 is 0 here: any free port.
     pub listen: Address,
     /// The address that clients are told, if not `listen`. Port 0 stands for the listener's own.
     pub client_advertise: Option<Address>,
+    /// TLS for clients. Its files have been read once, as a check.
+    pub tls: Option<TlsOptions>,
+    /// Whether clients may do without `tls`.
+    pub allow_non_tls: bool,
+    /// The WebSocket listener, if there is one.
+    pub websocket: Option<WebSocketOptions>,
+    /// Who may connect.
+    #[cfg(feature = "auth")]
+    pub auth: gnatwire_auth::Options,
+    /// Routes, gateways and leaf nodes.
+    #[cfg(feature = "cluster")]
+    pub links: gnatwire_cluster::Options,
     /// Where HTTP monitoring listens, if anywhere.
     pub monitor: Option<Address>,
     /// What precedes each monitoring path: empty, or like `/nats`, without a final slash.
@@ -74,6 +86,20 @@ impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         Loader::new().parse(text)
     }
+
+    /// Which of the Cargo features `auth`, `cluster` and `jetstream` it has settings for. Another
+    /// crate of a build can turn them on here, so a program that lacks one must refuse these.
+    pub fn features(&self) -> Vec<&'static str> {
+        let features: &[(&str, bool)] = &[
+            #[cfg(feature = "auth")]
+            ("auth", self.auth != gnatwire_auth::Options::default()),
+            #[cfg(feature = "cluster")]
+            ("cluster", self.links.is_enabled()),
+            #[cfg(feature = "jetstream")]
+            ("jetstream", self.jetstream.is_some()),
+        ];
+        features.iter().filter(|(_, is_used)| *is_used).map(|(name, _)| *name).collect()
+    }
 }
 
 impl Default for Config {
@@ -82,6 +108,13 @@ impl Default for Config {
             broker: Options::default(),
             listen: Address::new(DEFAULT_HOST, DEFAULT_PORT),
             client_advertise: None,
+            tls: None,
+            allow_non_tls: false,
+            websocket: None,
+            #[cfg(feature = "auth")]
+            auth: gnatwire_auth::Options::default(),
+            #[cfg(feature = "cluster")]
+            links: gnatwire_cluster::Options::default(),
             monitor: None,
             monitor_base_path: String::new(),
             #[cfg(feature = "jetstream")]

@@ -115,8 +115,8 @@ impl fmt::Debug for ConfigError {
 
 impl std::error::Error for ConfigError {}
 
-/// A diagnostic in the making. Its texts name keys but never quote values, which may be secrets.
-#[derive(Debug)]
+/// A diagnostic in the making. Its texts never quote a value that could be a secret.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Problem {
     pub(crate) span: Span,
     message: String,
@@ -143,7 +143,11 @@ pub(crate) struct Report {
 }
 
 impl Report {
+    /// A mistake in a variable counts once, however often that is used.
     pub(crate) fn error(&mut self, problem: Problem) {
+        if self.errors.contains(&problem) {
+            return;
+        }
         if self.errors.len() < MOST_REPORTED {
             self.errors.push(problem);
         } else {
@@ -152,13 +156,20 @@ impl Report {
     }
 
     pub(crate) fn warn(&mut self, problem: Problem) {
-        if self.warnings.len() < MOST_REPORTED {
+        if self.warnings.len() < MOST_REPORTED && !self.warnings.contains(&problem) {
             self.warnings.push(problem);
         }
     }
 
     pub(crate) fn has_errors(&self) -> bool {
         !self.errors.is_empty()
+    }
+
+    /// Whether a part of this value is wrong, in which case what it lacks needs no second error.
+    pub(crate) fn has_error_within(&self, outer: Span) -> bool {
+        self.errors.iter().map(|error| error.span).any(|span| {
+            span.source == outer.source && outer.start <= span.start && span.end <= outer.end
+        })
     }
 
     /// The warnings, if there was no error.

@@ -1,6 +1,7 @@
 //! Reads nats-server configuration files into gnatwire's options. Nothing here runs a server.
 //!
-//! - [`Config`] is the result: the broker's options, the addresses, and the [`Process`] settings.
+//! - [`Config`] is the result: each layer's own options, the addresses, and the [`Process`]
+//!   settings.
 //! - [`Loader`] adds command-line flags, or an environment other than the process's.
 //! - [`ConfigError`] holds every mistake found, each a [`Diagnostic`] with its file, line and column.
 //!
@@ -17,6 +18,8 @@
 //! ```
 //!
 //! A key is never accepted in silence: it works, or is refused by name, or gets a warning.
+//! Loading makes the checks that a start would, so it reads the certificates and JWTs that are named.
+//! TLS and WebSocket need those Cargo features of `gnatwire-transport`.
 
 mod config;
 mod diagnostic;

@@ -27,7 +27,8 @@ pub struct Loader {
 struct Flag {
     name: String,
     key: String,
-    value: String,
+    /// Several only for a key that takes a list.
+    values: Vec<String>,
 }
 
 impl Loader {
@@ -47,11 +48,24 @@ impl Loader {
         self
     }
 
-    /// Sets a top-level `key` over whatever the file says. `value` is taken as it stands, with no
-    /// quotes, escapes or variables. Errors call the setting by `name`.
+    /// Sets `key` over whatever the file says. A key in a block is written like `tls.cert_file`,
+    /// and leaves the rest of that block alone. `value` is taken as it stands, with no quotes,
+    /// escapes or variables. Errors call the setting by `name`.
     #[must_use]
-    pub fn flag(mut self, name: &str, key: &str, value: &str) -> Self {
-        self.flags.push(Flag { name: name.into(), key: key.into(), value: value.into() });
+    pub fn flag(self, name: &str, key: &str, value: &str) -> Self {
+        self.list_flag(name, key, [value])
+    }
+
+    /// As [`Self::flag`], for a key that takes a list.
+    #[must_use]
+    pub fn list_flag<'a>(
+        mut self,
+        name: &str,
+        key: &str,
+        values: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let values = values.into_iter().map(Into::into).collect();
+        self.flags.push(Flag { name: name.into(), key: key.into(), values });
         self
     }
 
@@ -89,8 +103,17 @@ impl Loader {
 impl Flag {
     fn entry(&self, report: &mut Report) -> Entry {
         let span = report.sources.add_name(&self.name);
-        let value = Value { span, kind: Kind::Text(self.value.clone()) };
-        Entry { key: self.key.clone(), span, value, referenced: false }
+        let text = |text: &String| Value { span, kind: Kind::Text(text.clone()) };
+        let value = match &self.values[..] {
+            [only] => text(only),
+            values => Value { span, kind: Kind::List(values.iter().map(text).collect()) },
+        };
+        let entry = |key: &str, value| Entry { key: key.into(), span, value, referenced: false };
+        let mut keys = self.key.rsplit('.');
+        let innermost = entry(keys.next().unwrap_or_default(), value);
+        keys.fold(innermost, |inner, key| {
+            entry(key, Value { span, kind: Kind::Block(vec![inner]) })
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The texts being read, places in them, and the part of a line that is safe to show.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,12 +22,15 @@ pub(crate) struct Span {
     pub(crate) end: usize,
 }
 
+#[derive(Default)]
 struct Source {
     name: String,
     /// A flag, or a file that could not be read, has a name alone.
     text: Option<Arc<str>>,
     /// The ranges that may hold a secret.
     hidden: Vec<Range<usize>>,
+    /// The starts and ends of those among them that turned out to hold none.
+    revealed: BTreeSet<(usize, usize)>,
 }
 
 /// Part of one line with its secrets masked, and the range in it to underline.
@@ -41,18 +45,34 @@ pub(crate) struct Sources(Vec<Source>);
 
 impl Sources {
     pub(crate) fn add(&mut self, name: &str, text: Arc<str>) -> SourceId {
-        self.0.push(Source { name: name.to_owned(), text: Some(text), hidden: Vec::new() });
+        self.0.push(Source { name: name.to_owned(), text: Some(text), ..Source::default() });
         SourceId(self.0.len() - 1)
     }
 
     /// Adds a source that has no lines to point at.
     pub(crate) fn add_name(&mut self, name: &str) -> Span {
-        self.0.push(Source { name: name.to_owned(), text: None, hidden: Vec::new() });
+        self.0.push(Source { name: name.to_owned(), ..Source::default() });
         Span { source: SourceId(self.0.len() - 1), start: 0, end: 0 }
     }
 
     pub(crate) fn hide(&mut self, id: SourceId, ranges: Vec<Range<usize>>) {
         self.0[id.0].hidden = ranges;
+    }
+
+    /// Lets a value be shown, now that its place in the tree says that it is no secret.
+    pub(crate) fn reveal(&mut self, span: Span) {
+        self.0[span.source.0].revealed.insert((span.start, span.end));
+    }
+
+    /// Masks what the parser took for harmless, such as a key.
+    #[cfg(feature = "auth")]
+    pub(crate) fn conceal(&mut self, span: Span) {
+        self.0[span.source.0].hidden.push(span.start..span.end);
+    }
+
+    /// Whether it stands for a flag, and not for a place in a file.
+    pub(crate) fn is_name(&self, span: Span) -> bool {
+        self.0[span.source.0].text.is_none()
     }
 
     pub(crate) fn name(&self, span: Span) -> &str {
@@ -89,7 +109,8 @@ impl Source {
     fn masked(&self, range: Range<usize>) -> String {
         let text = self.text.as_deref().and_then(|text| text.get(range.clone())).unwrap_or("");
         let mut hidden = vec![false; text.len()];
-        for secret in &self.hidden {
+        let is_secret = |part: &&Range<usize>| !self.revealed.contains(&(part.start, part.end));
+        for secret in self.hidden.iter().filter(is_secret) {
             let within = |offset: usize| offset.clamp(range.start, range.end) - range.start;
             if let Some(part) = hidden.get_mut(within(secret.start)..within(secret.end)) {
                 part.fill(true);

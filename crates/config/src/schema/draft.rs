@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gnatwire_core::{Options, OptionsError};
+use gnatwire_core::Options;
 use gnatwire_transport::Address;
 
 use super::address::Endpoint;
 use super::table::Places;
+use super::tls::Owner;
+use super::{accounts, tls, validation, websocket};
 use crate::config::{DEFAULT_HOST, DEFAULT_PORT};
 use crate::diagnostic::{Problem, Report};
 use crate::{Config, LogOptions, Process};
@@ -20,6 +22,14 @@ pub(super) struct Draft {
     pub(super) advertise: Endpoint,
     pub(super) monitor: Endpoint,
     pub(super) monitor_base_path: String,
+    pub(super) accounts: accounts::Draft,
+    #[cfg(feature = "auth")]
+    pub(super) auth: super::authorization::Draft,
+    pub(super) tls: tls::Draft,
+    pub(super) allow_non_tls: bool,
+    pub(super) websocket: websocket::Draft,
+    #[cfg(feature = "cluster")]
+    pub(super) links: super::links::Draft,
     #[cfg(feature = "jetstream")]
     pub(super) jetstream: super::jetstream::Draft,
     pub(super) store_dir: Option<PathBuf>,
@@ -34,33 +44,114 @@ impl Draft {
         if self.never_stall {
             self.broker.max_stall = Duration::ZERO;
         }
-        if let Err(error) = self.broker.validate() {
-            blame(&error, places, report);
-        }
+        let log = LogOptions { trace: self.log.trace || self.trace_verbose, ..self.log.clone() };
+        let mut config = Config {
+            broker: self.broker.clone(),
+            tls: self.tls.finish(Owner::Listener, report),
+            allow_non_tls: self.allow_non_tls,
+            websocket: self.websocket.finish(places, report),
+            #[cfg(feature = "cluster")]
+            links: self.links.finish(places, report),
+            monitor_base_path: self.monitor_base_path.clone(),
+            process: Process { log, ..self.process.clone() },
+            ..Config::default()
+        };
+        self.finish_addresses(&mut config);
+        validation::check_limits(&config.broker, places, report);
+        #[cfg(feature = "auth")]
+        self.finish_auth(&mut config, places, report);
+        self.finish_accounts(&mut config, report);
         self.check_store_dir(places, report);
-        let host = self.listen.host.unwrap_or_else(|| DEFAULT_HOST.to_owned());
-        let port = self.listen.port.unwrap_or(DEFAULT_PORT);
-        let Endpoint { host: advertised_host, port: advertised_port } = self.advertise;
-        let client_advertise =
-            (advertised_host.is_some() || advertised_port.is_some()).then(|| {
-                Address::new(
-                    advertised_host.as_ref().unwrap_or(&host),
-                    advertised_port.unwrap_or(port),
-                )
-            });
-        let monitor_host = self.monitor.host.as_ref().unwrap_or(&host);
-        let log = LogOptions { trace: self.log.trace || self.trace_verbose, ..self.log };
-        Config {
-            broker: self.broker,
-            client_advertise,
-            monitor: self.monitor.port.map(|port| Address::new(monitor_host, port)),
-            listen: Address::new(host, port),
-            monitor_base_path: self.monitor_base_path,
-            #[cfg(feature = "jetstream")]
-            jetstream: self.jetstream.finish(self.store_dir),
-            process: Process { log, ..self.process },
-            warnings: Vec::new(),
+        #[cfg(feature = "jetstream")]
+        self.finish_jetstream(&mut config, report);
+        #[cfg(all(feature = "cluster", feature = "jetstream"))]
+        validation::check_replication(&config, places, report);
+        // What a mistake has left out would only give rise to more.
+        if !report.has_errors() {
+            validation::check_layers(&self, &config, places, report);
         }
+        config
+    }
+
+    fn finish_addresses(&self, config: &mut Config) {
+        let host = self.listen.host.as_deref().unwrap_or(DEFAULT_HOST);
+        let port = self.listen.port.unwrap_or(DEFAULT_PORT);
+        config.listen = Address::new(host, port);
+        let Endpoint { host: other_host, port: other_port } = &self.advertise;
+        config.client_advertise = (other_host.is_some() || other_port.is_some()).then(|| {
+            Address::new(other_host.as_deref().unwrap_or(host), other_port.unwrap_or(port))
+        });
+        let monitor_host = self.monitor.host.as_deref().unwrap_or(host);
+        config.monitor = self.monitor.port.map(|port| Address::new(monitor_host, port));
+    }
+
+    #[cfg(feature = "auth")]
+    fn finish_auth(&mut self, config: &mut Config, places: &Places, report: &mut Report) {
+        config.auth = self.auth.finish(&mut self.accounts, &self.websocket, places, report);
+        let websocket = config.websocket.iter().flat_map(|websocket| &websocket.tls);
+        let listeners = config.tls.iter().chain(websocket);
+        #[cfg(feature = "cluster")]
+        let listeners = listeners.chain(&config.links.leaf.tls);
+        let mut asked = listeners.map(|tls| tls.client_certificates);
+        if asked.any(|asked| asked == gnatwire_transport::ClientCertificates::NameUser) {
+            let auth = &mut config.auth;
+            let defaults = [&auth.no_auth_user, &auth.websocket.no_auth_user];
+            let users = auth.users.iter_mut();
+            users
+                .filter(|user| defaults.iter().all(|name| name.as_deref() != Some(user.name())))
+                .for_each(super::users::require_certificate);
+            #[cfg(feature = "cluster")]
+            config.links.leaf.users.iter_mut().for_each(super::users::require_certificate);
+        }
+    }
+
+    fn finish_accounts(&self, config: &mut Config, report: &mut Report) {
+        self.accounts.finish(&mut config.broker, report);
+        #[cfg(feature = "auth")]
+        if config.auth.operator.is_some() {
+            config.broker.system_account =
+                self.accounts.system_account(config.auth.system_account());
+            return self.check_operator_mode(report);
+        }
+        config.broker.system_account = self.accounts.system_account(None);
+        let named = self.accounts.system.iter();
+        #[cfg(feature = "cluster")]
+        let named = named.chain(self.links.accounts());
+        named.for_each(|name| self.accounts.expect(name, report));
+    }
+
+    /// Accounts come from JWTs, and so are known by their public keys.
+    #[cfg(feature = "auth")]
+    fn check_operator_mode(&self, report: &mut Report) {
+        if let Some(span) = self.accounts.list.values().map(|account| account.span).min() {
+            report.error(Problem::new(span, "in operator mode, accounts come from JWTs"));
+        }
+        let named = self.accounts.system.iter();
+        #[cfg(feature = "cluster")]
+        let named = named.chain(self.links.accounts());
+        for name in named.filter(|name| !super::nkey::Role::Account.owns(&name.value)) {
+            let message = "in operator mode, an account is named by its public key";
+            report.error(Problem::new(name.span, message));
+        }
+        #[cfg(feature = "cluster")]
+        self.links.leaf.check_for_operator(report);
+    }
+
+    #[cfg(feature = "jetstream")]
+    fn finish_jetstream(&mut self, config: &mut Config, report: &mut Report) {
+        let mut quotas = std::collections::BTreeMap::new();
+        for (name, account) in &self.accounts.list {
+            let Some(quota) = &account.value.jetstream else { continue };
+            if !self.jetstream.is_enabled() {
+                let message = "\"jetstream\" has no effect: JetStream is off";
+                report.warn(Problem::new(quota.span, message));
+            } else if config.broker.system_account.as_ref() == Some(name) {
+                report.error(Problem::new(quota.span, "the system account cannot have JetStream"));
+            }
+            quotas.insert(name.clone(), quota.value.clone());
+        }
+        config.jetstream =
+            std::mem::take(&mut self.jetstream).finish(self.store_dir.take(), quotas);
     }
 
     fn check_store_dir(&self, places: &Places, report: &mut Report) {
@@ -97,15 +188,4 @@ impl Draft {
         fill(&mut broker.lame_duck_duration, default.lame_duck_duration);
         fill(&mut broker.lame_duck_grace_period, default.lame_duck_grace_period);
     }
-}
-
-/// Reports `error` at the option at fault or, if that has its default, at the one it clashes with.
-fn blame(error: &OptionsError, places: &Places, report: &mut Report) {
-    let message = error.to_string();
-    let other = || message.split(' ').find_map(|word| places.get(word));
-    let span = match places.get(error.option()).or_else(other) {
-        Some(span) => *span,
-        None => report.sources.add_name("configuration"),
-    };
-    report.error(Problem::new(span, message));
 }

@@ -1,14 +1,14 @@
-//! The `jetstream` block.
+//! The `jetstream` block, at the top and in an account.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use gnatwire_jetstream::{Durability, Limits, Options, Storage};
+use gnatwire_jetstream::{AccountLimits, Durability, Limits, Options, Quota, Storage};
 
-use super::field::Field;
+use super::field::{Field, nonzero};
 use super::table::{Key, set};
 use super::top_level::{GO_INTERNALS, is_empty};
 use crate::diagnostic::Problem;
-use crate::syntax::Kind;
 
 const ENCRYPTION: &str = "encryption at rest";
 const REPLICATION: &str = "replication";
@@ -22,16 +22,16 @@ pub(super) struct Draft {
 }
 
 #[rustfmt::skip]
-pub(super) const KEYS: &[Key<Draft>] = &[
+const KEYS: &[Key<Draft>] = &[
     Key::served(&["enabled", "enable"], |d, f| set(&mut d.enabled, f.switch()?)),
     Key::served(&["store_dir", "store", "storedir"], |d, f| set(&mut d.store_dir, f.path()?)),
     Key::served(&["max_memory_store", "max_mem_store", "max_mem", "max_memory"],
-        |d, f| set(&mut d.options.max_memory, capacity(f)?)),
-    Key::served(&["max_file_store", "max_file"], |d, f| set(&mut d.options.max_file, capacity(f)?)),
+        |d, f| set(&mut d.options.max_memory, f.capacity()?)),
+    Key::served(&["max_file_store", "max_file"], |d, f| set(&mut d.options.max_file, f.capacity()?)),
     Key::served(&["max_duplicate_bytes"], |d, f| set(&mut d.options.max_duplicate_bytes, f.number()?)),
     Key::served(&["sync_interval", "sync"], |d, f| set(&mut d.options.durability, durability(f)?)),
     Key::served(&["strict"], |d, f| set(&mut d.options.strict, f.switch()?)),
-    Key::served(&["limits"], |d, f| f.block(LIMITS, &mut d.options.limits)),
+    Key::served(&["limits"], |d, f| f.block(LIMITS, &mut d.options.limits).map(drop)),
 
     Key::ignored(&["max_buffered_size"], OWN_QUEUES),
     Key::ignored(&["max_buffered_msgs"], OWN_QUEUES),
@@ -53,20 +53,39 @@ pub(super) const KEYS: &[Key<Draft>] = &[
 ];
 
 #[rustfmt::skip]
-pub(super) const LIMITS: &[Key<Limits>] = &[
-    Key::served(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, ceiling(f.limit()?))),
-    Key::served(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, ceiling(f.limit()?))),
-    Key::served(&["duplicate_window"], |l, f| set(&mut l.duplicate_window, ceiling(f.duration()?))),
+const LIMITS: &[Key<Limits>] = &[
+    Key::served(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, nonzero(f.limit()?))),
+    Key::served(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, nonzero(f.limit()?))),
+    Key::served(&["duplicate_window"], |l, f| set(&mut l.duplicate_window, nonzero(f.duration()?))),
     Key::refused(&["max_ha_assets"], REPLICATION, is_empty),
     Key::refused(&["batch"], "atomic batches", is_empty),
+];
+
+#[rustfmt::skip]
+const ACCOUNT: &[Key<AccountLimits>] = &[
+    Key::served(&["max_mem", "max_memory", "mem", "memory"],
+        |l, f| set(&mut l.max_memory, f.capacity()?)),
+    Key::served(&["max_file", "max_store", "max_disk", "store", "disk"],
+        |l, f| set(&mut l.max_storage, f.capacity()?)),
+    Key::served(&["max_streams", "streams"], |l, f| set(&mut l.max_streams, nonzero(f.limit()?))),
+    Key::served(&["max_consumers", "consumers"],
+        |l, f| set(&mut l.max_consumers, nonzero(f.limit()?))),
+    Key::served(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, nonzero(f.limit()?))),
+    Key::served(&["max_bytes_required", "max_stream_bytes", "max_bytes"],
+        |l, f| set(&mut l.max_bytes_required, f.switch()?)),
+    Key::served(&["mem_max_stream_bytes", "memory_max_stream_bytes"],
+        |l, f| set(&mut l.memory_max_stream_bytes, nonzero(f.limit()?))),
+    Key::served(&["disk_max_stream_bytes", "store_max_stream_bytes"],
+        |l, f| set(&mut l.storage_max_stream_bytes, nonzero(f.limit()?))),
+    Key::refused(&["cluster_traffic"], REPLICATION, is_empty),
 ];
 
 impl Draft {
     /// A block, even an empty one, turns JetStream on unless it says otherwise.
     pub(super) fn read(&mut self, field: &mut Field<'_>) -> Result<(), Problem> {
-        if let Kind::Block(_) = field.value.kind {
+        if field.is_block() {
             self.enabled = true;
-            field.block(KEYS, self)
+            field.block(KEYS, self).map(drop)
         } else {
             set(&mut self.enabled, field.switch()?)
         }
@@ -81,8 +100,13 @@ impl Draft {
     }
 
     /// `store_dir` is the one from outside the block, which is where the flag puts it.
-    pub(super) fn finish(self, store_dir: Option<PathBuf>) -> Option<Options> {
+    pub(super) fn finish(
+        self,
+        store_dir: Option<PathBuf>,
+        accounts: BTreeMap<String, Quota>,
+    ) -> Option<Options> {
         let mut options = self.enabled.then_some(self.options)?;
+        options.accounts = accounts;
         // Not nats-server's own default, since a folder of its making would be refused.
         let default = || std::env::temp_dir().join("gnatwire");
         options.storage = Storage::Directory(store_dir.or(self.store_dir).unwrap_or_else(default));
@@ -90,21 +114,21 @@ impl Draft {
     }
 }
 
-/// Zero allows nothing, and a negative size leaves the limit to the server.
-fn capacity(field: &Field<'_>) -> Result<Option<u64>, Problem> {
-    Ok(field.number::<i64>()?.try_into().ok())
+/// An account's `jetstream` key: a switch, or a block of limits.
+pub(super) fn quota(field: &mut Field<'_>) -> Result<Option<Quota>, Problem> {
+    if field.is_block() {
+        Ok(Some(field.fresh(ACCOUNT)?.0.into()))
+    } else {
+        Ok(field.switch()?.then(Quota::default))
+    }
 }
 
-fn ceiling<T: Default + PartialEq>(value: T) -> Option<T> {
-    (value != T::default()).then_some(value)
-}
-
-fn durability(field: &Field<'_>) -> Result<Durability, Problem> {
+fn durability(field: &mut Field<'_>) -> Result<Durability, Problem> {
     field.read("\"always\", or a duration such as \"2m\"", |text| {
         if text.eq_ignore_ascii_case("always") {
             return Some(Durability::Always);
         }
         let interval = super::quantity::duration(text)?;
-        Some(ceiling(interval).map_or(Durability::Always, Durability::Interval))
+        Some(nonzero(interval).map_or(Durability::Always, Durability::Interval))
     })
 }

@@ -1,49 +1,50 @@
 //! What the keys mean.
 //!
-//! Each block of the file has a table of [`table::Key`]s; `top_level` is the first. To serve a
-//! block that is refused today, give it a module with a table of its own, and change its row in
-//! `top_level` to a function that passes that table to [`table::read_block`].
+//! Each block of the file has a module with a table of [`table::Key`]s, which fill its draft.
+//! `top_level` is the first. Once every key is read, `draft` joins the drafts, makes the checks that
+//! span several keys, and has each layer validate its own options.
 
+mod accounts;
 mod address;
+#[cfg(feature = "auth")]
+mod authorization;
 mod draft;
 mod field;
 #[cfg(feature = "jetstream")]
 mod jetstream;
+#[cfg(feature = "cluster")]
+mod links;
+mod mappings;
+#[cfg(feature = "auth")]
+mod nkey;
+#[cfg(feature = "auth")]
+mod operator;
+#[cfg(feature = "auth")]
+mod permissions;
 mod quantity;
+mod secrecy;
+mod sharing;
 mod table;
+mod tls;
 mod top_level;
+#[cfg(feature = "auth")]
+mod users;
+mod validation;
+mod websocket;
 
 use crate::Config;
 use crate::diagnostic::Report;
 use crate::syntax::Entry;
 use draft::Draft;
-use table::Rule;
+pub(crate) use secrecy::may_show_value;
 
 /// Applies a file's entries and then the flags. The result is of use only if no error is reported.
 pub(crate) fn read(file: &[Entry], flags: &[Entry], report: &mut Report) -> Config {
     let mut draft = Draft::default();
     let mut places = table::read_block(top_level::KEYS, file, &mut draft, report);
-    places.extend(table::read_block(top_level::KEYS, flags, &mut draft, report));
-    draft.finish(&places, report)
-}
-
-/// Whether an error's source line may show this value of this key.
-///
-/// Values are secret unless known not to be, since a password may sit under a misspelt key, in a
-/// variable of any name, or in a URL.
-pub(crate) fn may_show_value(key: &str, value: &str) -> bool {
-    let served = |key: &table::Key<Draft>| matches!(key.rule, Rule::Served(_));
-    let harmless_key = || match table::find(top_level::KEYS, key) {
-        Some(key) => served(key),
-        // The likeliest error of all is a misspelt limit, and that reads oddly masked.
-        None if key.len() > 8 && quantity::integer(value).is_some() => {
-            table::nearest(top_level::KEYS, key).is_some_and(|(key, _)| served(key))
-        }
-        None => false,
-    };
-    #[cfg(feature = "jetstream")]
-    if table::serves(jetstream::KEYS, key) || table::serves(jetstream::LIMITS, key) {
-        return !value.contains('@');
+    // One by one, so that several can add to the same block.
+    for flag in flags.chunks(1) {
+        places.extend(table::read_block(top_level::KEYS, flag, &mut draft, report));
     }
-    field::switch(value).is_some() || (!value.contains('@') && harmless_key())
+    draft.finish(&places, report)
 }

@@ -12,6 +12,8 @@ pub(super) struct Key<T> {
     /// Its name, and then its aliases.
     pub(super) names: &'static [&'static str],
     pub(super) rule: Rule<T>,
+    /// Whether text after this key could be a secret. Only the top level's table is asked.
+    pub(super) masked: bool,
 }
 
 pub(super) type Setter<T> = fn(&mut T, &mut Field<'_>) -> Result<(), Problem>;
@@ -29,7 +31,7 @@ pub(super) enum Rule<T> {
 
 impl<T> Key<T> {
     pub(super) const fn served(names: &'static [&'static str], set: Setter<T>) -> Self {
-        Self { names, rule: Rule::Served(set) }
+        Self { names, rule: Rule::Served(set), masked: false }
     }
 
     pub(super) const fn refused(
@@ -37,17 +39,34 @@ impl<T> Key<T> {
         feature: &'static str,
         is_off: fn(&Value) -> bool,
     ) -> Self {
-        Self { names, rule: Rule::Refused { feature, is_off } }
+        Self { names, rule: Rule::Refused { feature, is_off }, masked: true }
     }
 
     pub(super) const fn ignored(names: &'static [&'static str], reason: &'static str) -> Self {
-        Self { names, rule: Rule::Ignored(reason) }
+        Self { names, rule: Rule::Ignored(reason), masked: true }
+    }
+
+    /// A served key whose value errors do not show, unless its setter reads it as a harmless one.
+    pub(super) const fn masked(names: &'static [&'static str], set: Setter<T>) -> Self {
+        Self { names, rule: Rule::Served(set), masked: true }
     }
 }
 
 /// An assignment that fits on a row of the table.
 pub(super) fn set<T>(setting: &mut T, value: T) -> Result<(), Problem> {
     *setting = value;
+    Ok(())
+}
+
+/// As [`set`], where `None` leaves the default.
+pub(super) fn set_given<T>(setting: &mut T, value: Option<T>) -> Result<(), Problem> {
+    value.map_or(Ok(()), |value| set(setting, value))
+}
+
+/// As [`set`], for a list that several keys add to.
+#[cfg(feature = "cluster")]
+pub(super) fn add<T>(setting: &mut Vec<T>, values: Vec<T>) -> Result<(), Problem> {
+    setting.extend(values);
     Ok(())
 }
 
@@ -119,11 +138,6 @@ fn unknown<T>(keys: &[Key<T>], entry: &Entry) -> Problem {
 
 pub(super) fn find<'a, T>(keys: &'a [Key<T>], name: &str) -> Option<&'a Key<T>> {
     keys.iter().find(|key| key.names.iter().any(|known| known.eq_ignore_ascii_case(name)))
-}
-
-#[cfg(feature = "jetstream")]
-pub(super) fn serves<T>(keys: &[Key<T>], name: &str) -> bool {
-    find(keys, name).is_some_and(|key| matches!(key.rule, Rule::Served(_)))
 }
 
 /// The key that `typed` is most likely a slip for: a few letters off, or else cut short.

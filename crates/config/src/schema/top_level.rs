@@ -4,12 +4,32 @@ use std::num::{NonZeroU64, NonZeroUsize};
 
 use super::draft::Draft;
 use super::field::{Field, switch};
+use super::mappings;
 use super::table::{Key, set};
 use crate::diagnostic::Problem;
 use crate::syntax::{Kind, Value};
 
 pub(super) const GO_INTERNALS: &str = "it tunes nats-server's Go internals";
-const OPERATORS: &str = "operator mode";
+pub(super) const OCSP: &str = "OCSP";
+pub(super) const PROXIES: &str = "trusted proxies";
+pub(super) const TRACING: &str = "message tracing";
+#[cfg(not(feature = "auth"))]
+pub(super) const NO_AUTH: &str = "authentication without its Cargo feature";
+#[cfg(not(feature = "jetstream"))]
+pub(super) const NO_JETSTREAM: &str = "JetStream without its Cargo feature";
+const HTTPS: &str = "monitoring over TLS";
+const DIAL_LOG: &str = "it only sets how often nats-server logs a failed dial";
+
+/// A masked key that is served with a Cargo feature, and refused without it.
+macro_rules! gated {
+    ($feature:literal, $what:literal, $names:expr, $set:expr) => {{
+        #[cfg(feature = $feature)]
+        let key = Key::masked($names, $set);
+        #[cfg(not(feature = $feature))]
+        let key = Key::refused($names, concat!($what, " without its Cargo feature"), is_empty);
+        key
+    }};
+}
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[Key<Draft>] = &[
@@ -49,8 +69,40 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::served(&["no_header_support"], |d, f| set(&mut d.broker.headers, !f.switch()?)),
     Key::served(&["max_traced_msg_len"],
         |d, f| set(&mut d.broker.max_traced_msg_len, NonZeroUsize::new(f.limit()?))),
-    // There is no system account either way.
-    Key::served(&["no_system_account", "no_system", "no_sys_acc"], |_, f| f.switch().map(drop)),
+
+    // Accounts.
+    Key::masked(&["accounts"], |d, f| d.accounts.read(f)),
+    Key::masked(&["mappings", "maps"], |d, f| set(&mut d.accounts.mappings, mappings::read(f)?)),
+    Key::served(&["system_account", "system"],
+        |d, f| set(&mut d.accounts.system, f.placed(Field::text)?.transpose())),
+    Key::served(&["no_system_account", "no_system", "no_sys_acc"],
+        |d, f| set(&mut d.accounts.no_system, f.switch()?)),
+
+    // Who may connect.
+    gated!("auth", "authentication", &["authorization"], |d: &mut Draft, f| d.auth.read(f)),
+    gated!("auth", "authentication", &["no_auth_user"],
+        |d: &mut Draft, f| set(&mut d.auth.no_auth_user, f.placed(Field::text)?.transpose())),
+    gated!("auth", "operator mode",
+        &["operator", "operators", "root", "roots", "root_operator", "root_operators"],
+        |d: &mut Draft, f| d.auth.operator.read_jwts(f)),
+    gated!("auth", "operator mode", &["trusted_keys", "trusted"],
+        |d: &mut Draft, f| d.auth.operator.read_trusted_keys(f)),
+    gated!("auth", "operator mode", &["resolver", "account_resolver", "accounts_resolver"],
+        |d: &mut Draft, f| d.auth.operator.read_resolver(f)),
+    gated!("auth", "operator mode", &["resolver_preload"],
+        |d: &mut Draft, f| d.auth.operator.read_preload(f)),
+    gated!("auth", "operator mode", &["resolver_pinned_accounts"],
+        |d: &mut Draft, f| d.auth.operator.read_pinned_accounts(f)),
+    gated!("auth", "operator mode", &["default_sentinel"],
+        |d: &mut Draft, f| d.auth.operator.read_sentinel(f)),
+
+    // TLS, WebSocket and links to other servers.
+    Key::masked(&["tls"], |d, f| d.tls.read(f)),
+    Key::served(&["allow_non_tls"], |d, f| set(&mut d.allow_non_tls, f.switch()?)),
+    Key::masked(&["websocket", "ws"], |d, f| d.websocket.read(f)),
+    gated!("cluster", "clustering", &["cluster"], |d: &mut Draft, f| d.links.cluster.read(f)),
+    gated!("cluster", "gateway", &["gateway"], |d: &mut Draft, f| d.links.gateway.read(f)),
+    gated!("cluster", "leaf node", &["leafnodes", "leaf"], |d: &mut Draft, f| d.links.leaf.read(f)),
 
     #[cfg(feature = "jetstream")]
     Key::served(&["jetstream"], |d, f| d.jetstream.read(f)),
@@ -73,38 +125,20 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::ignored(&["prof_port"], GO_INTERNALS),
     Key::ignored(&["prof_block_rate"], GO_INTERNALS),
     Key::ignored(&["disable_sublist_cache", "no_sublist_cache"], GO_INTERNALS),
+    Key::ignored(&["connect_error_reports"], DIAL_LOG),
+    Key::ignored(&["reconnect_error_reports"], DIAL_LOG),
 
     #[cfg(not(feature = "jetstream"))]
-    Key::refused(&["jetstream"], "JetStream without its Cargo feature", is_disabled),
+    Key::refused(&["jetstream"], NO_JETSTREAM, is_disabled),
     Key::refused(&["default_js_domain"], "JetStream domains", is_empty),
-    Key::refused(&["authorization"], "authentication", is_empty),
-    Key::refused(&["no_auth_user"], "authentication", is_empty),
-    Key::refused(&["accounts"], "configurable accounts", is_empty),
-    Key::refused(&["system_account", "system"], "system account", is_empty),
-    Key::refused(&["mappings", "maps"], "subject mappings", is_empty),
-    Key::refused(&["operator", "operators", "root", "roots", "root_operator", "root_operators"],
-        OPERATORS, is_empty),
-    Key::refused(&["trusted_keys", "trusted"], OPERATORS, is_empty),
-    Key::refused(&["resolver", "account_resolver", "accounts_resolver"], OPERATORS, is_empty),
-    Key::refused(&["resolver_preload"], OPERATORS, is_empty),
-    Key::refused(&["resolver_tls"], OPERATORS, is_empty),
-    Key::refused(&["resolver_pinned_accounts"], OPERATORS, is_empty),
-    Key::refused(&["default_sentinel"], OPERATORS, is_empty),
-    Key::refused(&["tls"], "TLS", is_false),
-    Key::refused(&["allow_non_tls"], "TLS", is_false),
-    Key::refused(&["https"], "TLS", is_no_port),
-    Key::refused(&["https_port"], "TLS", is_no_port),
-    Key::refused(&["ocsp"], "TLS", is_false),
-    Key::refused(&["ocsp_cache"], "TLS", is_false),
-    Key::refused(&["cluster"], "clustering", is_empty),
-    Key::refused(&["connect_error_reports"], "links to other servers", |_| false),
-    Key::refused(&["reconnect_error_reports"], "links to other servers", |_| false),
-    Key::refused(&["gateway"], "gateways", is_empty),
-    Key::refused(&["leafnodes", "leaf"], "leaf nodes", is_empty),
-    Key::refused(&["websocket", "ws"], "WebSocket listener", is_empty),
+    Key::refused(&["resolver_tls"], "URL resolver", is_empty),
+    Key::refused(&["https"], HTTPS, is_no_port),
+    Key::refused(&["https_port"], HTTPS, is_no_port),
+    Key::refused(&["ocsp"], OCSP, is_false),
+    Key::refused(&["ocsp_cache"], OCSP, is_false),
     Key::refused(&["mqtt"], "MQTT listener", is_empty),
     Key::refused(&["proxy_protocol"], "PROXY protocol", is_false),
-    Key::refused(&["proxies"], "trusted proxies", is_empty),
+    Key::refused(&["proxies"], PROXIES, is_empty),
     Key::refused(&["feature_flags"], "feature flags", is_empty),
     Key::refused(&["syslog"], "syslog output", is_false),
     Key::refused(&["remote_syslog"], "syslog output", is_empty),
@@ -118,12 +152,12 @@ fn tags(field: &mut Field<'_>) -> Vec<String> {
     tags.filter(|tag| !tag.is_empty() && seen.insert(tag.clone())).collect()
 }
 
-fn write_timeout(field: &Field<'_>) -> Result<(), Problem> {
+pub(super) fn write_timeout(field: &mut Field<'_>) -> Result<(), Problem> {
     let what = "\"close\" or \"default\": gnatwire does not retry after write_deadline";
     field.read(what, |text| matches!(&*text.to_lowercase(), "close" | "default").then_some(()))
 }
 
-fn is_false(value: &Value) -> bool {
+pub(super) fn is_false(value: &Value) -> bool {
     matches!(&value.kind, Kind::Text(text) if switch(text) == Some(false))
 }
 

@@ -11,6 +11,7 @@ mod properties;
 mod reader;
 mod token;
 
+pub(crate) use parser::Written;
 pub(crate) use reader::Reader;
 
 use crate::source::Span;

@@ -23,7 +23,7 @@ pub(super) struct Expression {
 
 pub(super) enum Form {
     Text(String),
-    Variable(String),
+    Variable { name: String, may_show: bool },
     List(Vec<Expression>),
     Block(Vec<Item>),
     Invalid,
@@ -34,8 +34,16 @@ pub(super) enum Item {
     Include { path: String, span: Span },
 }
 
-/// Whether messages may show this value (the second argument) of this key.
-pub(crate) type MayShow = fn(&str, &str) -> bool;
+/// What stands after a key.
+#[derive(Clone, Copy)]
+pub(crate) enum Written<'a> {
+    Text(&'a str),
+    /// The name after a `$`. It may be an unquoted password.
+    Variable(&'a str),
+}
+
+/// Whether messages may show what is written after this key.
+pub(crate) type MayShow = fn(&str, Written<'_>) -> bool;
 
 /// An `Err` is a mistake that cannot be read past.
 type Parsed<T> = Result<T, Problem>;
@@ -219,13 +227,13 @@ impl<'a> Parser<'a> {
             Some('{') => Form::Block(self.block()?),
             Some('[') => Form::List(self.list(key)?),
             Some('"' | '\'' | '(') => self.string()?.map_or(Form::Invalid, Form::Text),
-            _ => self.bare()?,
+            _ => self.bare(key)?,
         };
         let span = self.span_from(start);
         let shown = match &form {
-            Form::Text(text) => (self.may_show)(key, text),
-            Form::Invalid => (self.may_show)(key, &self.text[start..span.end]),
-            Form::Variable(name) => is_variable_name(name),
+            Form::Text(text) => (self.may_show)(key, Written::Text(text)),
+            Form::Invalid => (self.may_show)(key, Written::Text(&self.text[start..span.end])),
+            Form::Variable { may_show, .. } => *may_show,
             Form::List(_) | Form::Block(_) => true,
         };
         if !shown {
@@ -234,7 +242,7 @@ impl<'a> Parser<'a> {
         Ok(Expression { span, form })
     }
 
-    fn bare(&mut self) -> Parsed<Form> {
+    fn bare(&mut self, key: &str) -> Parsed<Form> {
         let start = self.offset();
         if self.rest.starts_with("${") {
             let problem = Problem::new(self.take_char(), "a variable takes no braces");
@@ -249,7 +257,10 @@ impl<'a> Parser<'a> {
         };
         Ok(match word.strip_prefix('$') {
             // `$2a$` starts a bcrypt hash.
-            Some(name) if !name.starts_with("2a$") => Form::Variable(name.to_owned()),
+            Some(name) if !name.starts_with("2a$") => Form::Variable {
+                name: name.to_owned(),
+                may_show: is_variable_name(name) && (self.may_show)(key, Written::Variable(name)),
+            },
             _ => self.unescaped(start, word).map_or(Form::Invalid, Form::Text),
         })
     }
@@ -314,7 +325,7 @@ impl<'a> Parser<'a> {
             return Err(Problem::new(quote, "this string has no closing quote on its line"));
         }
         let span = self.span_from(start);
-        if quoted || word.contains([':', '=']) || !(self.may_show)(key, word) {
+        if quoted || word.contains([':', '=']) || !(self.may_show)(key, Written::Text(word)) {
             self.hidden.push(start..span.end);
         }
         let problem = Problem::new(span, "expected a new line or a comma after the value");
@@ -374,7 +385,7 @@ impl<'a> Parser<'a> {
 }
 
 /// Whether `$name` looks meant as a variable, and not like a hash or password that starts with `$`.
-pub(super) fn is_variable_name(name: &str) -> bool {
+fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'))
 }

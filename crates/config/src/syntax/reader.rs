@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::encoding::decode;
-use super::parser::{Expression, Form, Item, MayShow, Parser, is_variable_name, too_deep};
+use super::parser::{Expression, Form, Item, MayShow, Parser, too_deep};
 use super::{DEEPEST, Entry, Kind, Value};
 use crate::diagnostic::{Problem, Report};
 use crate::source::{Span, clip};
@@ -188,7 +188,7 @@ impl<'a> Reader<'a> {
         let kind = match expression.form {
             Form::Text(text) => Kind::Text(text),
             Form::Invalid => Kind::Invalid,
-            Form::Variable(name) => self.variable(name, span)?,
+            Form::Variable { name, may_show } => self.variable(name, may_show, span)?,
             Form::Block(items) => Kind::Block(self.nested(span, |reader| reader.block(items))?),
             Form::List(values) => Kind::List(self.nested(span, |reader| {
                 values.into_iter().map(|value| reader.value(value)).collect()
@@ -211,7 +211,7 @@ impl<'a> Reader<'a> {
         result
     }
 
-    fn variable(&mut self, name: String, span: Span) -> Resolved<Kind> {
+    fn variable(&mut self, name: String, may_show: bool, span: Span) -> Resolved<Kind> {
         let defined = self.scopes.iter_mut().rev().find_map(|scope| {
             let position = *scope.positions.get(&name)?;
             scope.entries[position].as_mut()
@@ -227,7 +227,7 @@ impl<'a> Reader<'a> {
             return Ok(kind);
         }
         // A name from the environment may be a piece of a secret, as one with odd characters may.
-        let shown = is_variable_name(&name) && self.expanding.is_empty();
+        let shown = may_show && self.expanding.is_empty();
         let problem = match (self.environment)(&name) {
             Some(text) => return self.expand_environment(name, &text, span),
             None if shown => Problem::new(span, format!("variable ${} is not set", clip(&name)))

@@ -84,7 +84,7 @@ fn a_stray_closing_brace_is_only_a_warning() {
 #[test]
 fn secrets_are_never_shown() {
     for text in [
-        "authorization { user: a, password: hunter2 }",
+        "authorization { user: a, password: hunter2, nope: 1 }",
         r#"{"port": "x", "authorization": {"users": [{"password": "hunter2"}]}}"#,
         "pasword: hunter2",
         "X: hunter2",
@@ -106,7 +106,7 @@ fn secrets_are_never_shown() {
         "server_name: \"a, token: hunter2\nhost: \"b\"",
         "port: x # token: hunter2",
         "client_advertise: nats://me:hunter2@host:1",
-        "cluster { routes: [nats://me:hunter2@host:1] }",
+        "cluster { routes: [nats://me:hunter2@host:1], nope: 1 }",
     ] {
         let environment =
             [("SECRET", "hunter2"), ("NESTED", "$hunter2"), ("MALFORMED", "[hunter2")];

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use gnatwire_jetstream::{Durability, Options, Storage};
+use gnatwire_jetstream::{AccountLimits, Durability, Options, Storage};
 
-use crate::{assert_one_error, loader, read, refuse};
+use crate::{assert_one_error, assert_one_warning, loader, read, refuse};
 
 #[test]
 fn the_block_sets_each_option() {
@@ -59,4 +59,30 @@ fn mistakes_in_the_block_are_named_and_its_secrets_are_not_shown() {
     assert_one_error(&refuse("jetstream { limits: 5 }"), "limits must be a block");
     assert!(refuse("jetstream { max_fle: 1G }").to_string().contains("did you mean \"max_file\""));
     assert!(!refuse("jetstream { key: hunter2 }").to_string().contains("hunter2"));
+}
+
+#[test]
+fn an_account_has_jetstream_only_if_it_says_so() {
+    let config = read(
+        "jetstream { store_dir: /data }
+         accounts {
+            ALL { jetstream: enabled }, NONE { jetstream: disabled }, SILENT {}
+            SOME { jetstream {
+                max_mem: 0, max_file: 1K, max_streams: 2, max_consumers: -1, max_ack_pending: 3
+                max_bytes_required: true, mem_max_stream_bytes: 4, disk_max_stream_bytes: 5
+            } }
+         }",
+    );
+    let mut some = AccountLimits::default();
+    [some.max_memory, some.max_storage, some.max_streams] = [0, 1000, 2].map(Some);
+    [some.max_ack_pending, some.memory_max_stream_bytes, some.storage_max_stream_bytes] =
+        [3, 4, 5].map(Some);
+    some.max_bytes_required = true;
+    let wanted = Options::directory("/data").account("ALL", AccountLimits::default());
+    assert_eq!(config.jetstream, Some(wanted.account("SOME", some)));
+
+    let account = "accounts { A { jetstream: on } }";
+    assert_one_warning(account, "JetStream is off");
+    let system = refuse(&format!("{account}, jetstream {{}}, system_account: A"));
+    assert_one_error(&system, "1:27: the system account cannot have JetStream");
 }

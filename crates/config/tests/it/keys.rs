@@ -117,12 +117,15 @@ fn the_last_of_a_repeated_key_counts_whatever_its_case_or_alias() {
 #[test]
 fn a_key_that_is_not_served_is_refused_by_name() {
     for (key, value) in [
-        ("authorization", "{ token: t }"),
-        ("tls", "{}"),
         ("https_port", "8443"),
-        ("leaf", "{ port: 7422 }"),
-        ("ws", "{ port: 80 }"),
+        ("mqtt", "{ port: 1883 }"),
+        ("ocsp", "{}"),
+        #[cfg(not(feature = "auth"))]
+        ("authorization", "{ token: t }"),
+        #[cfg(not(feature = "auth"))]
         ("root_operator", "a.jwt"),
+        #[cfg(not(feature = "cluster"))]
+        ("leaf", "{ port: 7422 }"),
         ("syslog", "true"),
     ] {
         assert_one_error(&refuse(&format!("{key}: {value}")), &format!("{key:?} is not supported"));
@@ -136,7 +139,7 @@ fn turning_a_missing_feature_off_is_accepted() {
         "jetstream: disabled",
         "jetstream { enabled: false, max_mem: 1G }",
         "cluster {}, accounts {}, https_port: 0, syslog: no, remote_syslog: ''",
-        "no_system_account: true",
+        "websocket {}, gateway {}, leafnodes {}, authorization {}",
     ] {
         assert_eq!(read(text), Config::default(), "{text}");
     }

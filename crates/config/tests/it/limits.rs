@@ -41,6 +41,7 @@ fn includes_are_bounded_in_depth_and_number() {
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
     "port", "listen", "server_tags", "server_metadata", "max_payload", "ping_interval", "jetstream",
+    "accounts", "mappings", "authorization", "users", "user", "cluster", "leaf", "remotes", "ws",
     "A", "$A", "$E", "$", "${", "1", "-1", "8EB", "1.5h", "true", ":", ": ", "=", " ", " ", "\t", "\n",
     "\n", "\r", ",", ";", "{", "}", "[", "]", "(", "\n)\n", "\"", "'", "\\", "\\x", "\\u", "#", "//",
     "é", "😀", "“", "\u{FEFF}", "\u{FFFD}", "\u{200D}", "\u{301}", "\u{2028}", "\x1b",
