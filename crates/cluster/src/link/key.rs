@@ -1,0 +1,45 @@
+//! What a subscription between servers is known by.
+
+use std::sync::Arc;
+
+use gnatwire_core::routing::Site;
+use gnatwire_subject::Filter;
+
+/// A link may hold millions of these, so all but the filter is behind one pointer, which the plain
+/// subscriptions of an account share.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub(super) filter: Filter,
+    pub(super) scope: Arc<Scope>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Scope {
+    pub(super) account: Arc<str>,
+    pub(super) queue: Option<Box<str>>,
+    pub(super) site: Option<Site>,
+}
+
+impl Scope {
+    /// The scope of the plain subscriptions in `account`.
+    pub(super) fn of(account: &str) -> Arc<Self> {
+        Arc::new(Self { account: account.into(), queue: None, site: None })
+    }
+
+    /// A key in the account of this plain scope.
+    pub(super) fn key(
+        self: &Arc<Self>,
+        filter: Filter,
+        queue: Option<&str>,
+        site: Option<Site>,
+    ) -> Key {
+        let scope = match (queue, site) {
+            (None, None) => Arc::clone(self),
+            (queue, site) => {
+                let (account, queue) = (Arc::clone(&self.account), queue.map(Box::from));
+                Arc::new(Self { account, queue, site })
+            }
+        };
+        Key { filter, scope }
+    }
+}

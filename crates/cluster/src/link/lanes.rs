@@ -1,0 +1,282 @@
+//! A link's presence in each account: the peer's subscriptions there, and our following of ours.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gnatwire_core::access::{Gate, Screen};
+use gnatwire_core::routing::{Account, Attachment, Edit, Following, Membership, Site};
+use gnatwire_proto::{Token, TokenBuf};
+use gnatwire_subject::Filter;
+
+use super::key::{Key, Scope};
+use super::sender::Sender;
+use super::{Link, Rules, announcer, rules};
+use crate::{PeerInterest, Reason};
+
+/// The most subscriptions that are kept for accounts which this server does not have. A reload or a
+/// pushed account reaches the servers one by one, and a peer says each thing only once.
+const MOST_HOMELESS: usize = 1 << 16;
+/// The rank of a queue member behind a leaf.
+const LEAF_RANK: u8 = 1;
+
+pub(super) struct Lanes {
+    lanes: HashMap<Arc<str>, Lane>,
+    rules: Rules,
+    screen: Option<Screen>,
+    gate: Option<Gate>,
+    count: usize,
+    /// How many of those are in lanes without an account.
+    homeless: usize,
+    /// Set once homeless interest has been dropped: the accounts that were there at the time.
+    whole_in: Option<Vec<Arc<Account>>>,
+    next_sid: u64,
+    is_closed: bool,
+}
+
+struct Lane {
+    scope: Arc<Scope>,
+    wants: HashMap<Key, Want>,
+    home: Option<Home>,
+}
+
+#[derive(Clone, Copy)]
+struct Want {
+    sid: u64,
+    weight: NonZeroU32,
+}
+
+struct Home {
+    /// Dropped first, as it tells the link's own subscriptions by the attachment's number.
+    following: Option<Following>,
+    attachment: Attachment,
+    account: Arc<Account>,
+}
+
+impl Lanes {
+    pub(super) fn new(rules: &Rules) -> Self {
+        let mut lanes = Self {
+            lanes: HashMap::default(),
+            rules: Rules::default(),
+            screen: None,
+            gate: None,
+            count: 0,
+            homeless: 0,
+            whole_in: None,
+            next_sid: 0,
+            is_closed: false,
+        };
+        lanes.set_rules(rules);
+        lanes
+    }
+
+    pub(super) fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub(super) fn set_rules(&mut self, rules: &Rules) {
+        self.screen = rules::screen(&rules.give);
+        self.gate = (!rules.take.is_open()).then(|| Gate::new(&rules.take));
+        self.rules = rules.clone();
+        for home in self.lanes.values().filter_map(|lane| lane.home.as_ref()) {
+            home.attachment.edit().screen(self.screen.clone());
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// What a run of messages in `account` needs, if this server has that account.
+    pub(super) fn entrance(
+        &mut self,
+        link: &Arc<Link>,
+        account: &str,
+    ) -> Option<(&Attachment, Option<&mut Gate>)> {
+        if self.lanes.get(account).is_none_or(|lane| lane.home.is_none()) {
+            self.settle(link, link.broker.account(account)?);
+        }
+        Some((&self.lanes.get(account)?.home.as_ref()?.attachment, self.gate.as_mut()))
+    }
+
+    /// Notes a subscription of the peer's, or its new weight.
+    pub(super) fn add(
+        &mut self,
+        link: &Arc<Link>,
+        account: &str,
+        filter: Filter,
+        queue: Option<&str>,
+        site: Option<Site>,
+        weight: u32,
+    ) -> Result<(), Reason> {
+        let Some(weight) = NonZeroU32::new(weight) else {
+            self.remove(account, filter, queue, site);
+            return Ok(());
+        };
+        if self.entrance(link, account).is_none() {
+            if self.is_closed || !self.has_room_for_homeless(link, account) {
+                return Ok(());
+            }
+            self.lane(account);
+        }
+        let Some(lane) = self.lanes.get_mut(account) else { return Ok(()) };
+        let key = lane.scope.key(filter, queue, site);
+        let old = lane.wants.get(&key).copied();
+        match old {
+            Some(old) if old.weight == weight => return Ok(()),
+            Some(_) => {}
+            None if self.count >= link.spec.max_interest => return Err(Reason::TooMuchInterest),
+            None => {
+                self.count += 1;
+                self.homeless += usize::from(lane.home.is_none());
+            }
+        }
+        self.next_sid += 1;
+        let want = Want { sid: self.next_sid, weight };
+        if let Some(home) = &lane.home {
+            // The new weight comes before the old one goes, so no other link sees the group empty.
+            let mut edit = home.attachment.edit();
+            subscribe(&mut edit, link, &key, want);
+            old.into_iter().for_each(|old| unsubscribe(&mut edit, old));
+        }
+        lane.wants.insert(key, want);
+        Ok(())
+    }
+
+    pub(super) fn remove(
+        &mut self,
+        account: &str,
+        filter: Filter,
+        queue: Option<&str>,
+        site: Option<Site>,
+    ) {
+        let Some(lane) = self.lanes.get_mut(account) else { return };
+        let Some(want) = lane.wants.remove(&lane.scope.key(filter, queue, site)) else { return };
+        self.count -= 1;
+        if lane.wants.capacity() > 64.max(8 * lane.wants.len()) {
+            lane.wants.shrink_to(2 * lane.wants.len());
+        }
+        match &lane.home {
+            Some(home) => unsubscribe(&mut home.attachment.edit(), want),
+            None => {
+                self.homeless -= 1;
+                if lane.wants.is_empty() {
+                    self.lanes.remove(account);
+                }
+            }
+        }
+    }
+
+    /// Catches up with the broker's accounts. `tells_of` says in which the peer is told our interest.
+    pub(super) fn review(
+        &mut self,
+        link: &Arc<Link>,
+        tells_of: impl Fn(&str) -> bool,
+    ) -> Result<(), Reason> {
+        self.lanes.retain(|name, lane| {
+            if let Some(home) = lane.home.take_if(|home| home.account.is_closed()) {
+                self.homeless += lane.wants.len();
+                let was_told = home.following.is_some();
+                drop(home);
+                was_told.then(|| link.announcer.forget(name));
+            }
+            lane.home.is_some() || !lane.wants.is_empty()
+        });
+        let accounts = match &link.peer.account {
+            Some(name) => link.broker.account(name).into_iter().collect(),
+            None => link.broker.accounts(),
+        };
+        if let Some(whole_in) = &self.whole_in {
+            let is_whole = |account| whole_in.binary_search_by_key(&account, Arc::as_ptr).is_ok();
+            if !accounts.iter().map(Arc::as_ptr).all(is_whole) {
+                // Only a new link makes the peer repeat what was dropped.
+                return Err(Reason::Reconfigured);
+            }
+        }
+        for account in accounts {
+            let is_told = tells_of(account.name());
+            if is_told || self.lanes.contains_key(account.name()) {
+                self.settle(link, Arc::clone(&account));
+            }
+            let Some(lane) = self.lanes.get_mut(account.name()) else { continue };
+            let Some(home) = &mut lane.home else { continue };
+            if is_told && home.following.is_none() {
+                let own = home.attachment.id();
+                home.following = Some(announcer::follow(link, &home.account, &lane.scope, own));
+            } else if !is_told && home.following.take().is_some() {
+                link.announcer.forget(account.name());
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the link out of every account, for good.
+    pub(super) fn close(&mut self) {
+        (self.count, self.homeless, self.is_closed) = (0, 0, true);
+        self.lanes = HashMap::default();
+    }
+
+    pub(super) fn interest(&self) -> Vec<PeerInterest> {
+        let all = self.lanes.values().flat_map(|lane| &lane.wants);
+        all.map(|(Key { filter, scope }, want)| PeerInterest {
+            account: scope.account.to_string(),
+            filter: filter.clone(),
+            queue: scope.queue.as_deref().map(str::to_owned),
+            weight: want.weight.get(),
+            origin: scope.site.as_ref().map(|site| site.name().to_owned()),
+        })
+        .collect()
+    }
+
+    fn lane(&mut self, account: &str) -> &mut Lane {
+        let scope = Scope::of(account);
+        let name = Arc::clone(&scope.account);
+        self.lanes.entry(name).or_insert(Lane { scope, wants: HashMap::default(), home: None })
+    }
+
+    /// Attaches the link to `account`, with all that the peer has asked for there.
+    fn settle(&mut self, link: &Arc<Link>, account: Arc<Account>) {
+        let name = Token::new(account.name().as_bytes()).filter(|_| !self.is_closed);
+        let Some(name) = name.map(TokenBuf::from) else { return };
+        let screen = self.screen.clone();
+        let lane = self.lane(account.name());
+        if lane.home.is_some() {
+            return;
+        }
+        let sender = Arc::new(Sender { link: Arc::clone(link), account: name });
+        let attachment = account.attach(sender, link.spec.kind);
+        attachment.edit().screen(screen);
+        for (key, &want) in &lane.wants {
+            subscribe(&mut attachment.edit(), link, key, want);
+        }
+        lane.home = Some(Home { following: None, attachment, account });
+        self.homeless -= lane.wants.len();
+    }
+
+    fn has_room_for_homeless(&mut self, link: &Link, account: &str) -> bool {
+        if self.homeless >= MOST_HOMELESS && self.whole_in.is_none() {
+            tracing::warn!(
+                "{link} - The peer has over {MOST_HOMELESS} subscriptions in accounts that this \
+                 server lacks, such as {account:?}. The link is remade when an account is added"
+            );
+            let mut accounts = link.broker.accounts();
+            accounts.retain(|known| known.name() != account);
+            accounts.sort_unstable_by_key(Arc::as_ptr);
+            self.whole_in = Some(accounts);
+        }
+        self.homeless < MOST_HOMELESS
+    }
+}
+
+fn subscribe(edit: &mut Edit<'_>, link: &Link, key: &Key, want: Want) {
+    let Scope { queue, site, .. } = &*key.scope;
+    let rank = if site.is_some() { link.spec.rank.max(LEAF_RANK) } else { link.spec.rank };
+    let member = queue.as_deref().and_then(Membership::new);
+    let member = member.map(|member| member.with_weight(want.weight).with_rank(rank));
+    let site = site.as_ref().or(link.spec.site.as_ref()).cloned();
+    edit.subscribe_from(TokenBuf::from(want.sid).as_token(), key.filter.clone(), member, site);
+}
+
+fn unsubscribe(edit: &mut Edit<'_>, want: Want) {
+    edit.unsubscribe(TokenBuf::from(want.sid).as_token(), 0);
+}

@@ -1,0 +1,6 @@
+//! Links between bare brokers on loopback, and against scripted peers.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod leaf;
+mod rig;
+mod route;
