@@ -7,35 +7,47 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, anyhow, bail};
+use gnatwire_config::Loader;
+use gnatwire_transport::Url;
 
 use crate::settings::Settings;
 
+const USAGE: &str = include_str!("usage.txt");
 const MOST_THREADS: usize = 1024;
 
 #[derive(Debug)]
 pub(crate) enum Command {
-    Help,
+    /// Shows this text.
+    Help(&'static str),
     Version,
     Signal(String),
     Check(Settings),
-    Serve { settings: Settings, threads: Option<NonZeroUsize> },
+    Serve {
+        settings: Settings,
+        threads: Option<NonZeroUsize>,
+    },
 }
 
 #[derive(Clone, Copy)]
 enum Meaning {
     /// Gives this key its value.
     Key(&'static str),
+    /// The same, unless the value is empty: an unset shell variable must not undo the file's
+    /// protection.
+    Guard(&'static str),
     /// Turns these keys on or off.
     Switch(&'static [&'static str]),
     /// Belongs to this missing feature, so it may only be empty.
     Refused(&'static str),
     /// Belongs to this missing feature, so it may only be off.
     RefusedSwitch(&'static str),
+    Cluster,
+    Routes,
     Config,
     Threads,
     Signal,
     Check,
-    Help,
+    Help(&'static str),
     Version,
 }
 
@@ -57,21 +69,30 @@ const FLAGS: &[(&[&str], Meaning)] = &[
     (&["T", "logtime"], Meaning::Switch(&["logtime"])),
     (&["logtime_utc"], Meaning::Switch(&["logtime_utc"])),
     (&["D", "debug"], Meaning::Switch(&["debug"])),
-    // `trace_verbose` adds only the system account, which there is not; `-V=false` must clear it.
+    // Both keys trace the same, so `-V=false` must clear both.
     (&["V", "trace", "VV"], Meaning::Switch(&["trace", "trace_verbose"])),
     (&["DV", "DVV"], Meaning::Switch(&["debug", "trace", "trace_verbose"])),
     (&["c", "config"], Meaning::Config),
     (&["threads"], Meaning::Threads),
     (&["sl", "signal"], Meaning::Signal),
     (&["t"], Meaning::Check),
-    (&["h", "help"], Meaning::Help),
+    (&["h", "help"], Meaning::Help(USAGE)),
+    (&["help_tls"], Meaning::Help(include_str!("usage_tls.txt"))),
     (&["v", "version"], Meaning::Version),
-    (&["user", "pass", "auth"], Meaning::Refused("authentication")),
-    (&["tls", "tlsverify", "help_tls"], Meaning::RefusedSwitch("TLS")),
-    (&["tlscert", "tlskey", "tlscacert"], Meaning::Refused("TLS")),
-    (&["cluster", "cluster_listen", "cluster_name"], Meaning::Refused("clustering")),
-    (&["routes", "cluster_advertise", "connect_retries"], Meaning::Refused("clustering")),
-    (&["no_advertise"], Meaning::RefusedSwitch("clustering")),
+    (&["user"], Meaning::Guard("authorization.user")),
+    (&["pass"], Meaning::Guard("authorization.password")),
+    (&["auth"], Meaning::Guard("authorization.token")),
+    (&["tls"], Meaning::Switch(&["tls"])),
+    (&["tlscert"], Meaning::Guard("tls.cert_file")),
+    (&["tlskey"], Meaning::Guard("tls.key_file")),
+    (&["tlscacert"], Meaning::Guard("tls.ca_file")),
+    (&["tlsverify"], Meaning::Switch(&["tls.verify"])),
+    (&["cluster", "cluster_listen"], Meaning::Cluster),
+    (&["routes"], Meaning::Routes),
+    (&["cluster_name"], Meaning::Key("cluster.name")),
+    (&["cluster_advertise"], Meaning::Key("cluster.advertise")),
+    (&["connect_retries"], Meaning::Key("cluster.connect_retries")),
+    (&["no_advertise"], Meaning::Switch(&["cluster.no_advertise"])),
     (&["s", "syslog"], Meaning::RefusedSwitch("syslog output")),
     (&["r", "remote_syslog"], Meaning::Refused("syslog output")),
 ];
@@ -96,6 +117,17 @@ pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command
         let switch = || switch(flag, attached);
         match meaning(flag)? {
             Meaning::Key(key) => settings.loader = settings.loader.flag(flag, key, &value()?),
+            Meaning::Guard(key) => {
+                if let Some(value) = Some(value()?).filter(|value| !value.is_empty()) {
+                    settings.loader = settings.loader.flag(flag, key, &value);
+                }
+            }
+            Meaning::Cluster => settings.loader = cluster(settings.loader, flag, &value()?)?,
+            Meaning::Routes => {
+                let list = value()?;
+                let urls = list.split(',').map(str::trim).filter(|url| !url.is_empty());
+                settings.loader = settings.loader.list_flag(flag, "cluster.routes", urls);
+            }
             Meaning::Switch(keys) => {
                 for key in keys {
                     settings.loader = settings.loader.flag(flag, key, &switch()?.to_string());
@@ -112,9 +144,9 @@ pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command
             Meaning::Threads => threads = Some(thread_count(&value()?)?),
             Meaning::Signal => signal = Some(value()?),
             Meaning::Check => check = switch()?,
-            Meaning::Help if switch()? => return Ok(Command::Help),
+            Meaning::Help(text) if switch()? => return Ok(Command::Help(text)),
             Meaning::Version if switch()? => return Ok(Command::Version),
-            Meaning::Help | Meaning::Version => {}
+            Meaning::Help(_) | Meaning::Version => {}
         }
     }
     Ok(match signal {
@@ -141,6 +173,26 @@ fn meaning(flag: &str) -> Result<Meaning> {
         }
         _ => bail!("unknown flag {flag}; -h lists the flags"),
     }
+}
+
+/// `[SCHEME://][USER[:PASSWORD]@]HOST:PORT` is where routes are accepted and what they must present.
+/// An empty URL turns the file's cluster off.
+fn cluster(loader: Loader, flag: &str, url: &str) -> Result<Loader> {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let (credentials, address) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let loader = match address.trim_end_matches('/') {
+        "" if url.is_empty() => return Ok(loader.flag(flag, "cluster.port", "0")),
+        address => loader.flag(flag, "cluster.listen", address),
+    };
+    if credentials.is_empty() {
+        return Ok(loader);
+    }
+    // The address is left out, as a URL cannot have the port -1.
+    let Ok(Url { user, password, .. }) = format!("nats://{credentials}@host").parse() else {
+        bail!("{flag}: in a password, write / as %2F and % as %25");
+    };
+    let loader = loader.flag(flag, "cluster.authorization.user", &user);
+    Ok(loader.flag(flag, "cluster.authorization.password", &password))
 }
 
 fn switch(flag: &str, value: Option<&str>) -> Result<bool> {
@@ -189,7 +241,19 @@ mod tests {
             ("-T=false --logtime_utc -D", "logtime: off, logtime_utc: on, debug: on"),
             ("-V", "trace: on"),
             ("-DVV -V=0", "debug: on"),
-            ("-js=false --user= -ms 0 -t=false", ""),
+            ("--user a --pass=$b", "authorization { user: a, password: '$b' }"),
+            ("--auth t", "authorization { token: t }"),
+            (
+                "--cluster nats://u:p%40@127.0.0.1:-1 --routes nats://a:1,nats://b:2",
+                "cluster { listen: 127.0.0.1:-1, routes: [nats://a:1, nats://b:2]
+                           authorization { user: u, password: p@ } }",
+            ),
+            (
+                "--cluster_listen=nats://:1 --cluster_name a --cluster_advertise b:2 \
+                 --no_advertise --connect_retries 3 --routes=",
+                "cluster { port: 1, name: a, advertise: b:2, no_advertise: on, connect_retries: 3 }",
+            ),
+            ("-js=false --user= --tls=false --cluster= -ms 0 -t=false", ""),
         ] {
             assert_eq!(config(line), Config::parse(file).unwrap(), "{line}");
         }
@@ -197,7 +261,7 @@ mod tests {
 
     #[test]
     fn the_usage_names_every_flag_that_is_served() {
-        let words: Vec<&str> = include_str!("usage.txt").split([' ', ',', '\n']).collect();
+        let words: Vec<&str> = USAGE.split([' ', ',', '\n']).collect();
         for (names, meaning) in FLAGS {
             let listed = |name: &&str| words.iter().any(|w| w.trim_start_matches('-') == *name);
             let served = !matches!(

@@ -30,8 +30,8 @@ fn main() -> ExitCode {
 
 fn run() -> Result<ExitCode> {
     match flags::parse(std::env::args_os().skip(1))? {
-        Command::Help => {
-            let _ = stdout().write_all(include_bytes!("usage.txt"));
+        Command::Help(text) => {
+            let _ = stdout().write_all(text.as_bytes());
         }
         Command::Version => {
             let _ =

@@ -5,11 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use gnatwire::Server;
-use gnatwire_config::Process;
+use gnatwire_config::Config;
+use gnatwire_transport::Url;
+use serde_json::Value;
 
 /// The files that have been written. They are removed when this is dropped.
 #[derive(Debug, Default)]
 pub(crate) struct RunFiles(Vec<RunFile>);
+
+/// Files that have been written for a configuration that may yet be refused.
+#[must_use]
+pub(crate) struct Staged(Vec<RunFile>);
 
 #[derive(Debug, Clone)]
 struct RunFile {
@@ -18,25 +24,37 @@ struct RunFile {
 }
 
 impl RunFiles {
-    /// Writes the files that `process` asks for, and then removes those that it no longer does.
-    /// After an error, the files are the same as before.
-    pub(crate) fn update(&mut self, process: &Process, server: &Server) -> Result<()> {
-        let mut wanted = Vec::new();
+    /// Writes the files that `config` asks for, beside those there are, until [`Self::keep`] or
+    /// [`Self::discard`] chooses between them. After an error, the files are the same as before.
+    pub(crate) fn stage(&self, config: &Config, server: &Server) -> Result<Staged> {
+        let mut staged = Staged(Vec::new());
         let mut write = || -> Result<()> {
-            if let Some(path) = &process.pid_file {
-                wanted.push(self.kept(path).map_or_else(|| RunFile::pid(path), Ok)?);
+            if let Some(path) = &config.process.pid_file {
+                staged.0.push(self.kept(path).map_or_else(|| RunFile::pid(path), Ok)?);
             }
-            if let Some(folder) = &process.ports_file_dir {
-                wanted.push(RunFile::ports(folder, server)?);
+            if let Some(folder) = &config.process.ports_file_dir {
+                staged.0.push(RunFile::ports(folder, &urls(config, server))?);
             }
             Ok(())
         };
-        let result = write();
-        if result.is_ok() {
-            std::mem::swap(&mut self.0, &mut wanted);
+        match write() {
+            Ok(()) => Ok(staged),
+            Err(error) => {
+                self.discard(staged);
+                Err(error)
+            }
         }
-        wanted.iter().filter(|file| self.kept(&file.path).is_none()).for_each(RunFile::remove);
-        result
+    }
+
+    /// Removes the earlier files that are not among these.
+    pub(crate) fn keep(&mut self, staged: Staged) {
+        let earlier = std::mem::replace(&mut self.0, staged.0);
+        self.discard(Staged(earlier));
+    }
+
+    /// Removes those of these files that were not there before.
+    pub(crate) fn discard(&self, staged: Staged) {
+        staged.0.iter().filter(|file| self.kept(&file.path).is_none()).for_each(RunFile::remove);
     }
 
     /// The file already written at `path`, however that is spelt.
@@ -63,13 +81,8 @@ impl RunFile {
     }
 
     /// Appears whole, since scripts read it the moment that it exists.
-    fn ports(folder: &Path, server: &Server) -> Result<Self> {
-        let urls: serde_json::Map<String, serde_json::Value> =
-            [("nats", server.url()), ("monitoring", server.monitor_url())]
-                .into_iter()
-                .filter_map(|(service, url)| Some((service.to_owned(), vec![url?].into())))
-                .collect();
-        let content = serde_json::Value::Object(urls).to_string();
+    fn ports(folder: &Path, urls: &Value) -> Result<Self> {
+        let content = urls.to_string();
         let name = format!("{}_{}", program_name(), std::process::id());
         let draft = folder.join(format!(".{name}.new"));
         let path = folder.join(format!("{name}.ports"));
@@ -89,6 +102,25 @@ impl RunFile {
             tracing::warn!("Cannot remove {}: {error}", self.path.display());
         }
     }
+}
+
+/// A list of URLs for each kind of listener that the server has.
+fn urls(config: &Config, server: &Server) -> Value {
+    let link = |url: Option<Url>, has_tls: bool| {
+        let mut url = url?;
+        url.scheme = if has_tls { "tls" } else { "nats" }.to_owned();
+        Some(url.to_string())
+    };
+    let (links, options) = (server.links(), &config.links);
+    let routes_have_tls = options.cluster.as_ref().is_some_and(|cluster| cluster.tls.is_some());
+    let urls = [
+        ("nats", server.url().map(str::to_owned)),
+        ("monitoring", server.monitor_url().map(str::to_owned)),
+        ("websocket", server.websocket_url().map(str::to_owned)),
+        ("cluster", link(links.route_url(), routes_have_tls)),
+        ("leafnodes", link(links.leaf_url(), options.leaf.tls.is_some())),
+    ];
+    urls.into_iter().filter_map(|(service, url)| Some((service, vec![url?]))).collect()
 }
 
 /// The name that the program was started by, which may be a link named nats-server.

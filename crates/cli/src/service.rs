@@ -72,7 +72,7 @@ impl Service<'_> {
         info!("  Name:     {}", server.name());
         info!("  ID:       {}", server.id());
         // Written only now, so that a server that finds its port taken leaves the owner's alone.
-        let written = self.files.update(&self.config.process, &server);
+        let written = self.files.stage(&self.config, &server).map(|files| self.files.keep(files));
         if written.is_ok() {
             info!("Server is ready");
             self.answer(&mut signals, &server).await;
@@ -99,7 +99,7 @@ impl Service<'_> {
                 }
                 Signal::Interrupt | Signal::Terminate => return,
                 Signal::LameDuck => is_lame_duck = true,
-                Signal::Reload => match self.reload(server) {
+                Signal::Reload => match self.reload(server).await {
                     Ok(()) => info!("Reloaded server configuration"),
                     Err(why) => error!("Failed to reload server configuration: {}", describe(&why)),
                 },
@@ -109,7 +109,7 @@ impl Service<'_> {
     }
 
     /// Changes everything or nothing: whatever can fail comes before the first change.
-    fn reload(&mut self, server: &Server) -> Result<()> {
+    async fn reload(&mut self, server: &Server) -> Result<()> {
         if self.settings.file.is_none() {
             bail!("the server was started without a file (-c)");
         }
@@ -117,22 +117,13 @@ impl Service<'_> {
             let mistakes: Vec<String> = error.diagnostics().iter().map(|d| d.to_string()).collect();
             anyhow!(mistakes.join(" | "))
         })?;
-        let now = &self.config;
-        for (key, changed) in [
-            ("listen (host and port)", now.listen != next.listen),
-            ("client_advertise", now.client_advertise != next.client_advertise),
-            ("http (the monitoring address)", now.monitor != next.monitor),
-            ("jetstream", now.jetstream != next.jetstream),
-            ("http_base_path", now.monitor_base_path != next.monitor_base_path),
-        ] {
-            if changed {
-                bail!("{key} cannot change without a restart");
-            }
-        }
-        now.broker.validate_reload(&next.broker)?;
         let output = Output::open(&next.process.log)?;
-        self.files.update(&next.process, server)?;
-        server.reload(next.broker.clone())?;
+        let files = self.files.stage(&next, server)?;
+        if let Err(error) = server.reload(Server::builder().config(&next)).await {
+            self.files.discard(files);
+            return Err(error.into());
+        }
+        self.files.keep(files);
         self.log.switch_to(output);
         self.config = next;
         self.log_warnings();

@@ -5,9 +5,13 @@ use crate::harness::Folder;
 #[test]
 fn help_and_version_go_to_standard_output() {
     let version = concat!("gnatwire: v", env!("CARGO_PKG_VERSION"));
-    for (flag, part) in
-        [("-h", "--port"), ("help", "--port"), ("-v", version), ("--version", version)]
-    {
+    for (flag, part) in [
+        ("-h", "--port"),
+        ("help", "--port"),
+        ("--help_tls", "cert_file"),
+        ("-v", version),
+        ("--version", version),
+    ] {
         let folder = Folder::with("");
         let mut process = folder.spawn(flag);
         assert!(process.await_exit().success());
@@ -18,12 +22,14 @@ fn help_and_version_go_to_standard_output() {
 #[test]
 fn a_wrong_flag_is_named_and_nothing_starts() {
     for (flags, message) in [
-        ("--tls", "--tls is not supported: gnatwire has no TLS"),
-        ("--pass=hunter2", "--pass is not supported: gnatwire has no authentication"),
-        ("--auth off", "--auth is not supported: gnatwire has no authentication"),
-        ("--tls", "--tls is not supported: gnatwire has no TLS"),
-        ("-ms 8443", "-ms: \"https_port\" is not supported: gnatwire has no TLS"),
-        ("--cluster_name a", "--cluster_name is not supported: gnatwire has no clustering"),
+        ("--tls", "--tls: TLS needs a cert_file and a key_file"),
+        ("--tlscert a", "--tlscert: cert_file needs a key_file"),
+        ("--pass=hunter2", "--pass: this password has no user"),
+        ("--user a --auth hunter2", "--auth: a token cannot be used beside a user"),
+        ("--routes nats://a:1", "--routes: routes need a cluster port; give one with --cluster"),
+        ("--cluster nats://a:hunter2@b", "--cluster: listen must be HOST:PORT or a port"),
+        ("-s", "-s is not supported: gnatwire has no syslog output"),
+        ("-ms 8443", "-ms: \"https_port\" is not supported: gnatwire has no monitoring over TLS"),
         ("--http-port 1", "unknown flag --http-port; did you mean --http_port?"),
         ("-x=hunter2", "unknown flag -x; -h lists the flags"),
         ("-p 65536", "-p: port must be a port up to 65535, or -1 for any free one"),
@@ -51,9 +57,9 @@ fn testing_a_good_file_shows_its_warnings_and_writes_nothing() {
 #[test]
 fn a_bad_file_fails_both_a_test_and_a_start() {
     for flags in ["-t -c conf", "-c conf"] {
-        let (code, said) = Folder::with("\nmax_paylod: 1\ntls {}").run(flags);
+        let (code, said) = Folder::with("\nmax_paylod: 1\nmqtt { port: 1 }").run(flags);
         assert_eq!(code, 1);
-        for part in ["conf:2:1: unknown key", "2 | max_paylod: 1", "conf:3:1: \"tls\""] {
+        for part in ["conf:2:1: unknown key", "2 | max_paylod: 1", "conf:3:1: \"mqtt\""] {
             assert!(said.contains(part), "{said}");
         }
     }

@@ -72,6 +72,19 @@ impl Folder {
         server
     }
 
+    /// Gives the server a new configuration, and returns the line with the outcome.
+    #[track_caller]
+    pub(crate) fn reload(&self, server: &mut Process, conf: &str) -> String {
+        self.configure(conf);
+        server.signal(Signal::HUP);
+        server.await_line("server configuration")
+    }
+
+    /// The ports file of a server whose `ports_file_dir` is this folder.
+    pub(crate) fn ports(&self, server: &Process) -> Value {
+        serde_json::from_str(&self.read(&format!("gnatwire_{}.ports", server.child.id()))).unwrap()
+    }
+
     /// Runs the program to its end, and gives its exit code and standard error.
     pub(crate) fn run(&self, flags: &str) -> (i32, String) {
         let mut process = self.spawn(flags);
@@ -101,13 +114,22 @@ impl Process {
     /// The next line that holds `part`.
     #[track_caller]
     pub(crate) fn await_line(&mut self, part: &str) -> String {
-        while let Ok(line) = self.lines.recv_timeout(PATIENCE) {
+        let deadline = Instant::now() + PATIENCE;
+        while let Ok(line) = self.lines.recv_timeout(deadline - Instant::now()) {
             self.log.push(line.clone());
             if line.contains(part) {
                 return line;
             }
         }
         panic!("no {part:?} in {:#?}", self.log);
+    }
+
+    /// Waits until some line holds `part`, which one already taken may.
+    #[track_caller]
+    pub(crate) fn await_logged(&mut self, part: &str) {
+        if !self.has_logged(part) {
+            self.await_line(part);
+        }
     }
 
     pub(crate) fn has_logged(&self, part: &str) -> bool {
@@ -150,11 +172,18 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn connect(address: &str) -> Self {
+        let mut client = Self::present(address, r#""name":"""#);
+        client.exchange("");
+        client
+    }
+
+    /// Sends a CONNECT with these JSON fields, and does not wait for the verdict.
+    pub(crate) fn present(address: &str, fields: &str) -> Self {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let mut client = Self { socket: BufReader::new(socket), info: Value::Null };
         client.info = serde_json::from_str(&client.await_line("INFO ")[5..]).unwrap();
-        client.exchange("CONNECT {\"verbose\":false,\"protocol\":1}\r\n");
+        client.send(&format!("CONNECT {{\"verbose\":false,\"protocol\":1,{fields}}}\r\n"));
         client
     }
 

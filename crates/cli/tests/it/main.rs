@@ -6,5 +6,6 @@ mod commands;
 mod harness;
 mod logs;
 mod reload;
+mod security;
 mod signals;
 mod start;

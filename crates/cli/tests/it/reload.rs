@@ -1,20 +1,13 @@
 use rustix::process::Signal;
 
-use crate::harness::{Folder, Process};
-
-/// Gives the line with the outcome.
-fn reload(folder: &Folder, server: &mut Process, conf: &str) -> String {
-    folder.configure(conf);
-    server.signal(Signal::HUP);
-    server.await_line("server configuration")
-}
+use crate::harness::Folder;
 
 #[test]
 fn a_reload_changes_the_broker_and_flags_still_win() {
     let folder = Folder::with("max_payload: 100");
     let mut server = folder.start("-c conf -n flag");
     let mut earlier = server.connect();
-    let outcome = reload(&folder, &mut server, "max_payload: 200, server_name: file, port: 1");
+    let outcome = folder.reload(&mut server, "max_payload: 200, server_name: file, port: 1");
     assert!(outcome.ends_with("[INF] Reloaded server configuration"), "{outcome}");
     let info = server.connect().info;
     assert_eq!((&info["max_payload"], &info["server_name"]), (&200.into(), &"flag".into()));
@@ -27,7 +20,7 @@ fn a_reload_turns_tracing_on_and_off_for_a_connected_client() {
     let mut server = folder.start("-c conf");
     let mut client = server.connect();
     for (conf, subject) in [("trace: off", "first"), ("trace: on", "second"), ("", "third")] {
-        reload(&folder, &mut server, conf);
+        folder.reload(&mut server, conf);
         client.exchange(&format!("PUB {subject} 0\r\n\r\n"));
     }
     server.signal(Signal::TERM);
@@ -48,7 +41,7 @@ fn a_reload_that_fails_says_why_and_changes_nothing() {
         ("ports_file_dir: no", "cannot write the ports file"),
     ] {
         let conf = format!("max_payload: 200, debug: on, pid_file: moved\n{change}");
-        let outcome = reload(&folder, &mut server, &conf);
+        let outcome = folder.reload(&mut server, &conf);
         assert!(
             outcome.contains("[ERR] Failed to reload") && outcome.contains(reason),
             "{outcome}"
@@ -63,7 +56,7 @@ fn a_reload_that_fails_says_why_and_changes_nothing() {
 fn a_reload_moves_the_pid_file_and_the_log() {
     let folder = Folder::with("pid_file: old");
     let mut server = folder.start("-c conf");
-    reload(&folder, &mut server, "pid_file: ./old");
+    folder.reload(&mut server, "pid_file: ./old");
     assert!(folder.path("old").exists());
     folder.configure("pid_file: new, log_file: log");
     server.signal(Signal::HUP);

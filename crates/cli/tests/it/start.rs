@@ -2,6 +2,7 @@ use std::io::{Write, read_to_string};
 use std::net::TcpStream;
 use std::process::Command;
 
+use gnatwire_testkit::certificates::Authority;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -40,6 +41,32 @@ fn the_pid_and_ports_files_exist_from_ready_to_exit() {
     server.signal(Signal::TERM);
     server.await_exit();
     assert!(!folder.path("pid").exists() && !folder.path(&ports_file).exists());
+}
+
+#[test]
+fn the_ports_file_lists_every_listener_with_its_scheme() {
+    let listeners = "ports_file_dir: ., cluster { listen: 127.0.0.1:-1, tls: $T }
+                     leafnodes { listen: 127.0.0.1:-1, tls: $T }
+                     websocket { listen: 127.0.0.1:-1, no_tls: true, tls: $T }, tls: $T";
+    let secure = format!("T: {{ cert_file: cert, key_file: key, ca_file: ca }}, {listeners}");
+    for (conf, plain, websocket) in
+        [(listeners.replace(", tls: $T", ""), "nats", "ws"), (secure, "tls", "wss")]
+    {
+        let (folder, authority) = (Folder::with(&conf), Authority::new());
+        let issued = authority.issue(&["localhost"]);
+        std::fs::write(folder.path("cert"), issued.certificate).unwrap();
+        std::fs::write(folder.path("key"), issued.key).unwrap();
+        std::fs::write(folder.path("ca"), authority.pem()).unwrap();
+        let server = folder.start("-c conf");
+        let ports = folder.ports(&server);
+        for (service, scheme) in
+            [("nats", plain), ("cluster", plain), ("leafnodes", plain), ("websocket", websocket)]
+        {
+            let (found, address) = ports[service][0].as_str().unwrap().split_once("://").unwrap();
+            assert_eq!(found, scheme, "{ports}");
+            TcpStream::connect(address).unwrap();
+        }
+    }
 }
 
 #[test]

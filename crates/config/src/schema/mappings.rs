@@ -49,10 +49,17 @@ fn destination(field: &mut Field<'_>) -> Result<Option<Destination>, Problem> {
     Ok(Some(destination).filter(|destination| !destination.subject.is_empty()))
 }
 
-fn subject(field: &mut Field<'_>) -> Result<String, Problem> {
-    field.read("a subject, such as \"orders.$1\"", |text| {
-        (!text.is_empty()).then(|| text.to_owned())
-    })
+/// A subject that may use the wildcards of another.
+pub(super) fn subject(field: &mut Field<'_>) -> Result<String, Problem> {
+    let what = "a subject, such as \"orders.$1\"";
+    let subject = field.read(what, |text| (!text.is_empty()).then_some(text))?;
+    // An unquoted value ends at `}`. nats-server takes what is left for a literal subject.
+    if subject.matches("{{").count() > subject.matches("}}").count() {
+        return Err(field
+            .problem("this `{{` has no `}}`")
+            .help("quote a subject that has a function"));
+    }
+    Ok(subject.to_owned())
 }
 
 fn weight(field: &mut Field<'_>) -> Result<u8, Problem> {

@@ -53,7 +53,7 @@ const IMPORT: &[Key<ImportDraft>] = &[
     Key::served(&["stream"], |i, f| i.source.read(f)),
     Key::served(&["service"], |i, f| i.source.read(f)),
     Key::served(&["prefix"], |i, f| set(&mut i.prefix, prefix(f)?)),
-    Key::served(&["to"], |i, f| set(&mut i.to, f.text()?)),
+    Key::served(&["to"], |i, f| set(&mut i.to, local_subject(f)?)),
     Key::served(&["share"], |i, f| set(&mut i.share, f.switch()?)),
     Key::refused(&["allow_trace"], TRACING, is_empty),
 ];
@@ -174,6 +174,10 @@ fn kind(
         Some((key, &span)) => Err(Problem::new(span, format!("{key} is only for {other}"))),
         None => Ok(kind),
     }
+}
+
+fn local_subject(field: &mut Field<'_>) -> Result<Option<String>, Problem> {
+    field.text()?.map(|_| super::mappings::subject(field)).transpose()
 }
 
 fn prefix(field: &mut Field<'_>) -> Result<Option<String>, Problem> {

@@ -115,15 +115,7 @@ impl Draft {
         if accepts {
             options.client_certificates = self.client_certificates(owner);
         }
-        if self.known_urls && owner != Owner::Mesh {
-            let message = "verify_cert_and_check_known_urls is only for cluster and gateway";
-            report
-                .error(Problem::new(self.place("verify_cert_and_check_known_urls", span), message));
-        }
-        if self.map && self.verify == ClientCertificates::Optional {
-            let message = "verify cannot be optional beside verify_and_map";
-            report.error(Problem::new(self.place("verify", span), message));
-        }
+        self.check_verification(owner, span, report);
         let mut idle = |key: &str, is_set: bool, reason: &str| {
             if is_set {
                 let message = format!("{key:?} has no effect: {reason}");
@@ -153,6 +145,25 @@ impl Draft {
             report.error(problem);
         }
         Some(options)
+    }
+
+    fn check_verification(&self, owner: Owner, span: Span, report: &mut Report) {
+        if self.known_urls && owner != Owner::Mesh {
+            let message = "verify_cert_and_check_known_urls is only for cluster and gateway";
+            report
+                .error(Problem::new(self.place("verify_cert_and_check_known_urls", span), message));
+        }
+        if self.map && owner == Owner::Mesh {
+            let problem = Problem::new(
+                self.place("verify_and_map", span),
+                "\"verify_and_map\" is not supported between servers",
+            );
+            report.error(problem.help("use verify_cert_and_check_known_urls"));
+        }
+        if self.map && self.verify == ClientCertificates::Optional {
+            let message = "verify cannot be optional beside verify_and_map";
+            report.error(Problem::new(self.place("verify", span), message));
+        }
     }
 
     fn client_certificates(&self, owner: Owner) -> ClientCertificates {

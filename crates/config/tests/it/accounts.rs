@@ -135,6 +135,7 @@ fn each_mistake_in_an_account_is_named_where_it_is() {
         let text = format!("accounts {{ A {{ exports: [{{ stream: a }}] }}\n B: {account} }}");
         assert_one_error(&refuse(&text), part);
     }
+    assert_one_error(&refuse("mappings { a.*: b.{{wildcard(1)}} }"), "quote a subject");
     assert_one_error(&refuse("accounts { $G {} }"), "reserved");
     assert_one_error(&refuse("accounts: [A, A]"), "1:15: the account \"A\" is listed twice");
     assert_one_error(&refuse("accounts { A {}\n'a b' {} }"), "<text>:2:1: ");

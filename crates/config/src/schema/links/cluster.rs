@@ -8,7 +8,7 @@ use super::{PEER_LOGIN, authorization, compression, tuning, url};
 use crate::diagnostic::{Problem, Report};
 use crate::schema::address::Listener;
 use crate::schema::authorization::Login;
-use crate::schema::field::{Field, Placed, nonzero};
+use crate::schema::field::{Field, nonzero};
 use crate::schema::permissions;
 use crate::schema::table::{Key, Places, set};
 use crate::schema::tls::{self, Owner};
@@ -21,7 +21,6 @@ pub(in crate::schema) struct Draft {
     login: Login,
     tls: tls::Draft,
     options: RouteOptions,
-    pub(super) accounts: Vec<Placed<String>>,
     pub(super) places: Places,
 }
 
@@ -45,7 +44,7 @@ const KEYS: &[Key<Draft>] = &[
         Some(0) => Ok(()),
         size => set(&mut d.options.pool_size, size.and_then(NonZeroU8::new)),
     }),
-    Key::served(&["accounts"], |d, f| set(&mut d.accounts, f.each(|f| f.placed(Field::name)))),
+    Key::served(&["accounts"], |d, f| set(&mut d.options.accounts, f.each(|f| f.name()))),
     Key::served(&["compression"],
         |d, f| set(&mut d.options.compression, compression(f, Compression::Accept, Compression::Fast)?)),
     Key::served(&["ping_interval"],
@@ -87,7 +86,6 @@ impl Draft {
         options.authorization = authorization(&self.login, report);
         options.tuning = tuning(options.tuning, &self.login);
         options.tls = self.tls.finish(Owner::Mesh, report);
-        options.accounts = self.accounts.iter().map(|name| name.value.clone()).collect();
         Some(options)
     }
 }

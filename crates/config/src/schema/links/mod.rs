@@ -49,9 +49,9 @@ impl Draft {
         options
     }
 
-    /// The accounts that the links name.
+    /// The accounts that the links need. One that is pinned to a route may be on other servers only.
     pub(super) fn accounts(&self) -> impl Iterator<Item = &Placed<String>> {
-        self.cluster.accounts.iter().chain(self.leaf.accounts())
+        self.leaf.accounts()
     }
 
     /// Where an option such as `cluster.name` or `leafnodes.remotes[1].urls` is.
