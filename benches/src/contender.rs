@@ -20,12 +20,14 @@ pub(crate) enum Syncing {
 }
 
 /// A program that takes nats-server's flags.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Contender {
     program: PathBuf,
     version: String,
     /// Where each run's store folder is made.
     stores: PathBuf,
+    /// The config of a run that has none of its own.
+    settings: Option<&'static str>,
 }
 
 impl Contender {
@@ -38,7 +40,12 @@ impl Contender {
             .with_context(|| format!("cannot run {shown}"))?;
         ensure!(output.status.success(), "`{shown} -v` failed: {}", output.status);
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
-        Ok(Self { program, version, stores: stores.into() })
+        Ok(Self { program, version, stores: stores.into(), settings: None })
+    }
+
+    /// The same program, with `config` in place of its default settings.
+    pub(crate) fn with_settings(&self, config: &'static str) -> Self {
+        Self { settings: Some(config), ..self.clone() }
     }
 
     /// What the program prints for `-v`.
@@ -53,7 +60,7 @@ impl Contender {
         config: Option<&str>,
         work: impl FnOnce(&mut ServerProcess) -> Result<T>,
     ) -> Result<T> {
-        let mut server = ServerProcess::start(&self.program, &[], config)?;
+        let mut server = ServerProcess::start(&self.program, &[], config.or(self.settings))?;
         work(&mut server).map_err(|error| {
             let log = server.log();
             let lines: Vec<&str> = log.lines().collect();

@@ -15,10 +15,11 @@ use std::process;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use gnatwire_testkit::ServerProcess;
 use rustix::event::{PollFd, Timespec, poll};
 
-use super::WARM_UP;
 use super::churn::Churn;
+use super::{WARM_UP, route};
 use crate::contender::Contender;
 use crate::host::cpu_time;
 use crate::load::connection::{Connection, PATIENCE};
@@ -53,25 +54,39 @@ pub(super) struct Flood {
 
 impl Flood {
     pub(super) fn run(self, contender: &Contender, duration: Duration) -> Result<Readings> {
-        contender.with_server(None, |server| {
-            let mut traffic = Traffic::connect(self, server.addr())?;
-            traffic.flow(WARM_UP)?;
+        contender.with_server(None, |server| self.run_between(server, server, duration))
+    }
 
-            let (server_before, own_before) = (cpu_time(server.pid())?, cpu_time(process::id())?);
-            let started = Instant::now();
-            let deliveries = traffic.flow(duration)? as f64;
-            let elapsed = started.elapsed();
-            let server_cpu = cpu_time(server.pid())? - server_before;
-            let own_cpu = cpu_time(process::id())? - own_before;
+    /// With the publishers on `near` and the subscribers on `far`, which may be the same server.
+    pub(super) fn run_between(
+        self,
+        near: &ServerProcess,
+        far: &ServerProcess,
+        duration: Duration,
+    ) -> Result<Readings> {
+        let mut traffic = Traffic::connect(self, near.addr(), far.addr())?;
+        let mut servers = vec![near.pid()];
+        if far.pid() != near.pid() {
+            servers.push(far.pid());
+            route::await_interest(near.addr(), far.addr())?;
+        }
+        let servers_cpu = || servers.iter().map(|&pid| cpu_time(pid)).sum::<Result<Duration>>();
+        traffic.flow(WARM_UP)?;
 
-            traffic.ledger.close()?;
-            traffic.churn.map(Churn::verify).transpose()?;
-            Ok(Readings(vec![
-                (CPU_PER_DELIVERY, server_cpu.as_nanos() as f64 / deliveries),
-                (DELIVERY_RATE, deliveries / elapsed.as_secs_f64()),
-                (GENERATOR_CPU, own_cpu.as_nanos() as f64 / deliveries),
-            ]))
-        })
+        let (server_before, own_before) = (servers_cpu()?, cpu_time(process::id())?);
+        let started = Instant::now();
+        let deliveries = traffic.flow(duration)? as f64;
+        let elapsed = started.elapsed();
+        let server_cpu = servers_cpu()? - server_before;
+        let own_cpu = cpu_time(process::id())? - own_before;
+
+        traffic.ledger.close()?;
+        traffic.churn.map(Churn::verify).transpose()?;
+        Ok(Readings(vec![
+            (CPU_PER_DELIVERY, server_cpu.as_nanos() as f64 / deliveries),
+            (DELIVERY_RATE, deliveries / elapsed.as_secs_f64()),
+            (GENERATOR_CPU, own_cpu.as_nanos() as f64 / deliveries),
+        ]))
     }
 }
 
@@ -87,7 +102,7 @@ struct Traffic {
 }
 
 impl Traffic {
-    fn connect(flood: Flood, server: SocketAddr) -> Result<Self> {
+    fn connect(flood: Flood, server: SocketAddr, far: SocketAddr) -> Result<Self> {
         let Flood { publishers, audience, distinct_sids, subjects, payload, churn } = flood;
         let (subject, filter) = match subjects {
             1 => ("bench".to_owned(), "bench"),
@@ -96,8 +111,7 @@ impl Traffic {
         let queue = if let Audience::OneOf(_) = audience { " workers" } else { "" };
         let subscribe = |index| {
             let sid = if distinct_sids { index } else { 1 };
-            let mut connection =
-                Connection::subscribed_as(server, &format!("{filter}{queue}"), sid)?;
+            let mut connection = Connection::subscribed_as(far, &format!("{filter}{queue}"), sid)?;
             connection.accept(Template::new(&format!("MSG {subject} {sid}"), subjects, payload));
             Ok(connection)
         };

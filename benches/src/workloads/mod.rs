@@ -4,9 +4,11 @@ mod churn;
 mod flood;
 mod idle;
 mod keys;
+mod permissions;
 mod publish;
 mod pull;
 mod request;
+mod route;
 mod scale;
 
 use std::time::Duration;
@@ -137,6 +139,14 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         run: |server, time| Flood { subjects: 100, churn: true, ..ONE_TO_ONE }.run(server, time),
     },
     Workload {
+        name: "route",
+        title: "One hop over a route, 128 B",
+        measure: CPU_PER_DELIVERY,
+        target: 2.0,
+        beside: &[DELIVERY_RATE],
+        run: |server, time| route::run(ONE_TO_ONE, server, time),
+    },
+    Workload {
         name: "js-pipelined",
         title: "File stream, 4 connections × 1,000 in flight, 128 B, against default",
         measure: TIME_PER_ACK,
@@ -214,6 +224,12 @@ pub(crate) const WORKLOADS: &[Workload] = &[
 
 /// Every trial. They follow the workloads in the report.
 pub(crate) const TRIALS: &[Trial] = &[
+    Trial {
+        name: "permissions",
+        title: "With permissions, as a share of the cost without",
+        limits: &permissions::LIMITS,
+        run: permissions::run,
+    },
     Trial {
         name: "js-scale",
         title: "20 million messages of 128 B written, replayed and reopened",

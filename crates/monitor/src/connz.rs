@@ -7,6 +7,8 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use gnatwire_core::Broker;
+use gnatwire_core::access::ConnectionType;
+use gnatwire_core::accounts::DEFAULT;
 use gnatwire_core::stats::{ConnectionInfo, SubscriptionInfo};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -20,9 +22,12 @@ pub(crate) struct Selection {
     open: bool,
     closed: bool,
     cid: Option<u64>,
-    /// An account or user to filter by. All clients are in the default account, and have no user.
     account: Option<String>,
-    names_a_user: bool,
+    user: Option<String>,
+    /// There are no MQTT clients, so none is found by such an id.
+    names_mqtt_client: bool,
+    /// Whether users and accounts are shown.
+    auth: bool,
     order: Order,
     subs: Subs,
     offset: usize,
@@ -81,6 +86,14 @@ struct Connection {
     lang: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tls_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tls_cipher_suite: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    authorized_user: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    account: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     subscriptions_list: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -140,6 +153,15 @@ fn number<T: FromStr>(name: &str, text: Option<&str>) -> Result<Option<T>, Strin
     text.map(parse).transpose()
 }
 
+/// A query option that is on or off.
+pub(crate) fn switch(name: &str, text: Option<&str>) -> Result<bool, String> {
+    match text.unwrap_or_default().to_ascii_lowercase().as_str() {
+        "" | "0" | "f" | "false" => Ok(false),
+        "1" | "t" | "true" => Ok(true),
+        other => Err(format!("{name} {other:?} is not true or false")),
+    }
+}
+
 impl Selection {
     pub(crate) fn parse(query: &HashMap<String, String>) -> Result<Self, String> {
         let get = |name| query.get(name).map(String::as_str).filter(|value| !value.is_empty());
@@ -161,7 +183,9 @@ impl Selection {
             closed,
             cid: number("cid", get("cid"))?.filter(|&cid| cid > 0),
             account: get("acc").map(str::to_owned),
-            names_a_user: get("user").or(get("mqtt_client")).is_some(),
+            user: get("user").map(str::to_owned),
+            names_mqtt_client: get("mqtt_client").is_some(),
+            auth: switch("auth", get("auth"))? || get("acc").or(get("user")).is_some(),
             order: order(&word("sort", "cid"), !open)?,
             subs,
             offset: number("offset", get("offset"))?.unwrap_or(0),
@@ -174,9 +198,12 @@ impl Selection {
         if self.closed {
             all.extend(broker.closed_connections());
         }
-        let in_scope = !self.names_a_user
-            && self.account.as_ref().is_none_or(|name| name == broker.default_account().name());
-        all.retain(|connection| in_scope && self.cid.is_none_or(|cid| cid == connection.id));
+        all.retain(|connection| {
+            !self.names_mqtt_client
+                && self.cid.is_none_or(|cid| cid == connection.id)
+                && self.account.as_ref().is_none_or(|name| *name == connection.account)
+                && self.user.as_ref().is_none_or(|name| *name == connection.user)
+        });
         let (total, now) = (all.len(), SystemTime::now());
         all.sort_by(|a, b| (self.order)(a, b, now));
 
@@ -208,7 +235,11 @@ impl Selection {
         Connection {
             cid: info.id,
             kind: "Client",
-            r#type: "nats",
+            r#type: if info.connection_type == ConnectionType::WebSocket {
+                "websocket"
+            } else {
+                "nats"
+            },
             ip: info.address.map(|address| address.ip()),
             port: info.address.map(|address| address.port()),
             start: format::timestamp(info.started),
@@ -227,6 +258,12 @@ impl Selection {
             subscriptions: info.subscriptions,
             subscriptions_list: subscriptions(Subs::Listed).map(|s| s.filter.to_string()).collect(),
             subscriptions_list_detail: subscriptions(Subs::Detailed).map(detail).collect(),
+            tls_version: info.tls.as_deref().map(|(version, _)| version.clone()),
+            tls_cipher_suite: info.tls.as_deref().map(|(_, cipher)| cipher.clone()),
+            authorized_user: if self.auth { info.user } else { String::new() },
+            account: Some(info.account)
+                .filter(|name| self.auth && name != DEFAULT)
+                .unwrap_or_default(),
             name: info.name,
             lang: info.lang,
             version: info.version,

@@ -1,5 +1,5 @@
-//! HTTP monitoring for the gnatwire NATS server: `/varz`, `/connz` and `/healthz`, with
-//! nats-server's fields. It sees a broker only through snapshots, and changes nothing.
+//! HTTP monitoring for the gnatwire NATS server: `/varz`, `/connz`, `/healthz`, `/routez`,
+//! `/gatewayz` and `/leafz`, with nats-server's fields. It sees a broker only through snapshots, and changes nothing.
 //!
 //! Most programs turn it on with the `gnatwire` crate's `ServerBuilder::monitor`.
 
@@ -9,6 +9,8 @@ mod healthz;
 mod http;
 #[cfg(feature = "jetstream")]
 mod jetstream;
+#[cfg(feature = "cluster")]
+mod links;
 mod process;
 mod routes;
 mod varz;
@@ -28,6 +30,8 @@ pub struct Monitor {
     base_path: String,
     #[cfg(feature = "jetstream")]
     jetstream: Option<Arc<gnatwire_jetstream::JetStream>>,
+    #[cfg(feature = "cluster")]
+    links: Option<gnatwire_cluster::Links>,
 }
 
 /// What the handlers share.
@@ -49,6 +53,8 @@ impl Monitor {
             base_path: String::new(),
             #[cfg(feature = "jetstream")]
             jetstream: None,
+            #[cfg(feature = "cluster")]
+            links: None,
         }
     }
 
@@ -63,6 +69,13 @@ impl Monitor {
     #[must_use]
     pub fn jetstream(self, jetstream: Arc<gnatwire_jetstream::JetStream>) -> Self {
         Self { jetstream: Some(jetstream), ..self }
+    }
+
+    /// Reports on `links` too.
+    #[cfg(feature = "cluster")]
+    #[must_use]
+    pub fn links(self, links: gnatwire_cluster::Links) -> Self {
+        Self { links: Some(links), ..self }
     }
 
     /// Puts `path` before each endpoint: with `/nats`, there is `/nats/varz`.

@@ -12,7 +12,18 @@ use serde::Serialize;
 
 use crate::{Site, connz, healthz, varz};
 
-const ENDPOINTS: [&str; 4] = ["/", "/varz", "/connz", "/healthz"];
+const ENDPOINTS: &[&str] = &[
+    "/",
+    "/varz",
+    "/connz",
+    "/healthz",
+    #[cfg(feature = "cluster")]
+    "/routez",
+    #[cfg(feature = "cluster")]
+    "/gatewayz",
+    #[cfg(feature = "cluster")]
+    "/leafz",
+];
 
 /// The base path is the user's text, so it is compared as text and never becomes a route pattern.
 pub(crate) fn router(site: Arc<Site>) -> Router {
@@ -26,7 +37,7 @@ async fn answer(
 ) -> Response {
     let path = uri.path().strip_prefix(&site.monitor.base_path);
     let path = path.map(|path| if path.is_empty() { "/" } else { path });
-    let Some(endpoint) = ENDPOINTS.into_iter().find(|&endpoint| Some(endpoint) == path) else {
+    let Some(endpoint) = ENDPOINTS.iter().copied().find(|&endpoint| Some(endpoint) == path) else {
         return (StatusCode::NOT_FOUND, "404 page not found\n").into_response();
     };
     *site.requests.lock().entry(endpoint).or_default() += 1;
@@ -42,6 +53,14 @@ async fn answer(
         "/healthz" => {
             let (status, health) = healthz::report(&site.monitor, &query);
             json(status, &health)
+        }
+        #[cfg(feature = "cluster")]
+        "/routez" | "/gatewayz" | "/leafz" => {
+            let report = move || match crate::links::report(&site.monitor, endpoint, &query) {
+                Ok(report) => json(StatusCode::OK, &report),
+                Err(problem) => (StatusCode::BAD_REQUEST, problem).into_response(),
+            };
+            off_the_reactor(report).await
         }
         _ => {
             let base = &site.monitor.base_path;

@@ -21,6 +21,15 @@ pub(crate) struct Varz {
     host: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     port: Option<u16>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    auth_required: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    connect_urls: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system_account: Option<String>,
+    #[cfg(feature = "cluster")]
+    #[serde(flatten)]
+    links: Option<crate::links::Summary>,
     max_connections: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_subscriptions: Option<NonZeroUsize>,
@@ -66,6 +75,13 @@ pub(crate) struct Varz {
 pub(crate) fn report(site: &Site) -> Varz {
     let (broker, clients) = (&site.monitor.broker, site.monitor.clients.as_ref());
     let (options, stats, now) = (broker.options(), broker.stats(), SystemTime::now());
+    let challenge = broker.authenticator().map(|judge| judge.challenge(Default::default()));
+    #[cfg(feature = "cluster")]
+    let stats = {
+        let mut stats = stats;
+        site.monitor.links.iter().for_each(|links| stats.traffic += links.traffic());
+        stats
+    };
     Varz {
         server_id: broker.id().to_owned(),
         server_name: broker.name().to_owned(),
@@ -74,6 +90,11 @@ pub(crate) fn report(site: &Site) -> Varz {
         proto: 1,
         host: clients.map(|address| address.host.clone()),
         port: clients.map(|address| address.port),
+        auth_required: challenge.is_some_and(|challenge| challenge.required),
+        connect_urls: broker.topology().connect_urls.clone(),
+        system_account: options.system_account.clone(),
+        #[cfg(feature = "cluster")]
+        links: site.monitor.links.as_ref().map(crate::links::summary),
         max_connections: options.max_connections,
         max_subscriptions: options.max_subscriptions,
         ping_interval: options.ping_interval.as_nanos(),

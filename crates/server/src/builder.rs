@@ -1,7 +1,13 @@
-use gnatwire_core::{Broker, Options, OptionsError};
-use gnatwire_transport::{Address, AddressError, ListenError, Listener};
+use std::fmt;
+use std::sync::Arc;
 
-use crate::Server;
+use gnatwire_core::Options;
+use gnatwire_core::access::Authenticator;
+use gnatwire_core::accounts::{AccountOptions, Mapping};
+use gnatwire_transport::{Address, AddressError, TlsOptions, WebSocketOptions};
+
+use crate::listen::ListenOptions;
+use crate::{Server, StartError};
 
 /// Describes a [`Server`]. Nothing is checked or opened before [`start`](Self::start).
 ///
@@ -16,41 +22,38 @@ use crate::Server;
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct ServerBuilder {
-    options: Options,
+    pub(crate) options: Options,
     name: Option<String>,
     listen: Option<String>,
     advertise: Option<String>,
-    #[cfg(feature = "monitor")]
-    monitor_base_path: String,
-    monitor: Option<String>,
+    tls: Option<TlsOptions>,
+    allow_non_tls: bool,
+    websocket: Option<WebSocketOptions>,
+    pub(crate) authenticator: Option<Custom>,
+    #[cfg(feature = "auth")]
+    pub(crate) auth: crate::auth::Options,
+    #[cfg(feature = "cluster")]
+    pub(crate) links: crate::links::Options,
+    pub(crate) monitor_base_path: String,
+    pub(crate) monitor: Option<String>,
     #[cfg(feature = "jetstream")]
-    jetstream: Option<crate::jetstream::Options>,
+    pub(crate) jetstream: Option<crate::jetstream::Options>,
+    /// A Cargo feature that a configuration file needs, and that is off.
+    missing_feature: Option<&'static str>,
 }
 
-/// A server could not start. Nothing of it is left running.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StartError {
-    /// An option cannot work.
-    #[error(transparent)]
-    Options(#[from] OptionsError),
-    /// An address is not `HOST:PORT`.
-    #[error(transparent)]
-    Address(#[from] AddressError),
-    /// An address could not be listened on.
-    #[error(transparent)]
-    Listen(#[from] ListenError),
-    /// JetStream's store could not be opened.
-    #[cfg(feature = "jetstream")]
-    #[error(transparent)]
-    JetStream(#[from] crate::jetstream::StartError),
-    /// The configuration needs this Cargo feature, which is off.
-    #[error("the configuration needs gnatwire's Cargo feature {0:?}")]
-    MissingFeature(&'static str),
+/// The embedder's own authenticator.
+#[derive(Clone)]
+pub(crate) struct Custom(pub(crate) Arc<dyn Authenticator>);
+
+impl fmt::Debug for Custom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Authenticator")
+    }
 }
 
 impl ServerBuilder {
-    /// Sets the broker's limits and timings.
+    /// Sets the broker's limits, timings, accounts and mappings, in place of any set so far.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
@@ -72,7 +75,84 @@ impl ServerBuilder {
         Self { advertise: Some(address.to_string()), ..self }
     }
 
-    /// Serves `/varz`, `/connz` and `/healthz` over HTTP at `HOST:PORT`. The port has no login.
+    /// Has clients on that port use TLS.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, options: TlsOptions) -> Self {
+        Self { tls: Some(options), ..self }
+    }
+
+    /// Lets clients choose whether to use [`tls`](Self::tls).
+    #[cfg(feature = "tls")]
+    pub fn allow_non_tls(self, allow: bool) -> Self {
+        Self { allow_non_tls: allow, ..self }
+    }
+
+    /// Accepts clients over WebSocket, on a port of its own.
+    #[cfg(feature = "websocket")]
+    pub fn websocket(self, options: WebSocketOptions) -> Self {
+        Self { websocket: Some(options), ..self }
+    }
+
+    /// Adds an account, or replaces the one of this name.
+    pub fn account(mut self, name: impl Into<String>, options: AccountOptions) -> Self {
+        self.options.accounts.insert(name.into(), options);
+        self
+    }
+
+    /// Adds a mapping to the default account.
+    pub fn mapping(mut self, mapping: Mapping) -> Self {
+        self.options.mappings.push(mapping);
+        self
+    }
+
+    /// Says who may connect.
+    ///
+    /// ```
+    /// use gnatwire::auth::{Options, User};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let server = gnatwire::Server::builder()
+    ///     .listen("127.0.0.1:0")
+    ///     .account("SHOP", Default::default())
+    ///     .auth(Options::default().with_user(User::password("till", "s3cret").in_account("SHOP")))
+    ///     .start()
+    ///     .await?;
+    /// assert!(async_nats::connect(server.url().unwrap()).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "auth")]
+    pub fn auth(self, options: crate::auth::Options) -> Self {
+        Self { auth: options, ..self }
+    }
+
+    /// Has your own code say who may connect, in place of any configured users.
+    pub fn authenticator(self, authenticator: impl Authenticator) -> Self {
+        Self { authenticator: Some(Custom(Arc::new(authenticator))), ..self }
+    }
+
+    /// Makes the server one of a cluster.
+    #[cfg(feature = "cluster")]
+    pub fn cluster(mut self, options: crate::links::RouteOptions) -> Self {
+        self.links.cluster = Some(options);
+        self
+    }
+
+    /// Joins its cluster to others.
+    #[cfg(feature = "cluster")]
+    pub fn gateway(mut self, options: crate::links::GatewayOptions) -> Self {
+        self.links.gateway = Some(options);
+        self
+    }
+
+    /// Makes it a leaf node, a hub for leaf nodes, or both.
+    #[cfg(feature = "cluster")]
+    pub fn leafnodes(mut self, options: crate::links::LeafOptions) -> Self {
+        self.links.leaf = options;
+        self
+    }
+
+    /// Serves `/varz`, `/connz`, `/healthz` and more over HTTP at `HOST:PORT`. The port has no login.
     #[cfg(feature = "monitor")]
     pub fn monitor(self, address: impl ToString) -> Self {
         Self { monitor: Some(address.to_string()), ..self }
@@ -115,51 +195,73 @@ impl ServerBuilder {
     /// ```
     #[cfg(feature = "config")]
     pub fn config(self, config: &crate::Config) -> Self {
+        let on = [
+            ("auth", cfg!(feature = "auth")),
+            ("cluster", cfg!(feature = "cluster")),
+            ("jetstream", cfg!(feature = "jetstream")),
+        ];
+        let missing = config.features().into_iter().find(|&name| !on.contains(&(name, true)));
         Self {
             options: config.broker.clone(),
             name: self.name,
             listen: Some(config.listen.to_string()),
             advertise: config.client_advertise.as_ref().map(Address::to_string),
-            #[cfg(feature = "monitor")]
+            tls: config.tls.clone(),
+            allow_non_tls: config.allow_non_tls,
+            websocket: config.websocket.clone(),
+            authenticator: self.authenticator,
+            #[cfg(feature = "auth")]
+            auth: config.auth.clone(),
+            #[cfg(feature = "cluster")]
+            links: config.links.clone(),
             monitor_base_path: config.monitor_base_path.clone(),
             monitor: config.monitor.as_ref().map(Address::to_string),
             #[cfg(feature = "jetstream")]
             jetstream: config.jetstream.clone(),
+            missing_feature: missing,
         }
     }
 
-    /// Starts the server. When this returns, it is ready for clients.
+    /// Starts the server. When this returns, it is ready for clients; links to other servers come
+    /// up by themselves.
     ///
     /// # Panics
     /// If it is to listen, outside a tokio runtime with the I/O driver.
-    pub async fn start(mut self) -> Result<Server, StartError> {
-        if self.monitor.is_some() && !cfg!(feature = "monitor") {
-            return Err(StartError::MissingFeature("monitor"));
-        }
-        self.options.server_name = self.name.or(self.options.server_name);
-        let broker = Broker::new(self.options)?;
-        let advertise = self.advertise.as_deref().map(str::parse).transpose()?;
-        let clients = bind(self.listen).await?;
-        #[cfg(feature = "monitor")]
-        let monitor = bind(self.monitor).await?;
-
-        let mut server = Server::new(broker);
-        #[cfg(feature = "jetstream")]
-        if let Some(options) = self.jetstream {
-            server.serve_jetstream(options).await?;
-        }
-        #[cfg(feature = "monitor")]
-        if let Some(listener) = monitor {
-            server.serve_monitor(listener, &self.monitor_base_path, clients.as_ref());
-        }
-        if let Some(listener) = clients {
-            server.serve_clients(listener, advertise);
-        }
-        Ok(server)
+    pub async fn start(self) -> Result<Server, StartError> {
+        Server::start(self).await
     }
-}
 
-async fn bind(address: Option<String>) -> Result<Option<Listener>, StartError> {
-    let Some(address) = address else { return Ok(None) };
-    Ok(Some(Listener::bind(&address.parse::<Address>()?).await?))
+    /// Checks the settings that no one layer can judge, and returns the broker's.
+    pub(crate) fn check(&self) -> Result<Options, StartError> {
+        let monitor = (self.monitor.is_some() && !cfg!(feature = "monitor")).then_some("monitor");
+        if let Some(feature) = self.missing_feature.or(monitor) {
+            return Err(StartError::MissingFeature(feature));
+        }
+        #[cfg(all(feature = "cluster", feature = "jetstream"))]
+        if self.jetstream.is_some()
+            && (self.links.cluster.is_some() || self.links.gateway.is_some())
+        {
+            return Err(StartError::ClusteredJetStream);
+        }
+        let mut options = self.options.clone();
+        options.server_name = self.name.clone().or(options.server_name);
+        #[cfg(feature = "auth")]
+        if self.authenticator.is_some() && self.auth.is_enabled() {
+            return Err(StartError::TwoAuthenticators);
+        } else if options.system_account == Options::default().system_account {
+            options.system_account = self.auth.system_account().or(options.system_account);
+        }
+        Ok(options)
+    }
+
+    pub(crate) fn listen_options(&self) -> Result<ListenOptions, AddressError> {
+        let parse = |text: &Option<String>| text.as_deref().map(str::parse::<Address>).transpose();
+        Ok(ListenOptions {
+            clients: parse(&self.listen)?,
+            advertise: parse(&self.advertise)?,
+            tls: self.tls.clone(),
+            allow_non_tls: self.allow_non_tls,
+            websocket: self.websocket.clone(),
+        })
+    }
 }

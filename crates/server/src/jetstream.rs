@@ -3,12 +3,11 @@
 //! uses it, and so does this process, through the [`Context`] of [`Server::jetstream`].
 
 use std::path::Path;
-use std::sync::Arc;
 
-use gnatwire_jetstream::{API_LEVEL, JetStream, Prepared};
 pub use gnatwire_jetstream::{
     Durability, Limits, Options, OptionsError, Quota, StartError, Stats, Storage,
 };
+use gnatwire_jetstream::{JetStream, Prepared};
 pub use gnatwire_jetstream_api::client::{
     Consumer, Context, DeadLetter, Error, Fetch, Message, MessageInfo, Messages, Ordered,
     OrderedMessages, Prefetch, PubAckFuture, Publish, Redriven, Rollup, StoredMessage, Stream,
@@ -59,17 +58,7 @@ impl Server {
         self.jetstream.as_deref().map(JetStream::stats)
     }
 
-    pub(crate) async fn serve_jetstream(&mut self, options: Options) -> Result<(), StartError> {
-        tracing::info!("Starting JetStream");
-        let jetstream = JetStream::start(&self.broker, options).await?;
-        tracing::info!("  Store Directory: {:?}", jetstream.store_dir());
-        self.broker.advertise_jetstream(API_LEVEL);
-        self.jetstream = Some(Arc::new(jetstream));
-        Ok(())
-    }
-
     /// Checks JetStream's part of a reload, which gives the broker the options `broker`.
-    #[allow(dead_code)]
     pub(crate) fn prepare_jetstream(
         &self,
         options: Option<Options>,
@@ -87,7 +76,6 @@ impl Server {
 /// JetStream's part of a reload.
 pub(crate) struct Reload(Option<Prepared>);
 
-#[allow(dead_code)]
 impl Reload {
     /// Call it once the broker has its new options.
     pub(crate) async fn apply(self) {

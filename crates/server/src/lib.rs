@@ -23,6 +23,8 @@
 //! |---|---|
 //! | [`Server`], [`ServerBuilder`], [`Options`] | Run a server |
 //! | [`Client`], [`Subscription`], [`Request`], [`Message`] | Send and receive in the same process |
+//! | [`accounts`], [`access`], `auth`, [`tls`], [`websocket`] | Put it on a network safely |
+//! | `links` | Join other servers, as a cluster, a super-cluster or a leaf node |
 //! | [`stats`] | See what it is doing |
 //!
 //! The server is a guest in your program. It runs on your tokio runtime, of either kind, which needs
@@ -31,28 +33,71 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
+//! | `auth` | yes | Tokens, passwords, nkeys, operator mode and auth callout |
+//! | `cluster` | yes | Routes, gateways and leaf nodes |
 //! | `config` | yes | Reading nats-server's configuration files |
 //! | `jetstream` | yes | Streams and consumers, and the `kv` and `object` stores |
-//! | `monitor` | yes | `/varz`, `/connz` and `/healthz` over HTTP |
+//! | `monitor` | yes | `/varz`, `/connz`, `/healthz` and more over HTTP |
+//! | `tls` | yes | TLS for clients and links |
+//! | `websocket` | yes | WebSocket for clients and leaf nodes |
 
 mod builder;
+mod error;
 #[cfg(feature = "jetstream")]
 pub mod jetstream;
+#[cfg(feature = "cluster")]
+pub mod links;
 mod listen;
+#[cfg(all(feature = "auth", feature = "jetstream"))]
+mod operator;
+mod reload;
 mod server;
+mod start;
 
-pub use builder::{ServerBuilder, StartError};
+pub use builder::ServerBuilder;
+pub use error::{ReloadError, StartError};
 #[cfg(feature = "config")]
 pub use gnatwire_config::{Config, ConfigError};
 pub use gnatwire_core::{
     Bytes, Client, CloseReason, ClosedError, Filter, HeaderError, Headers, Message, NATS_VERSION,
     Options, OptionsError, PublishError, Replies, Request, RequestError, Subject, SubjectError,
     SubjectErrorKind, SubscribeError, Subscription, SubscriptionError, ToFilter, ToSubject,
-    VERSION, Violation, stats,
+    VERSION, Violation, accounts, stats,
 };
 #[cfg(feature = "jetstream")]
 pub use gnatwire_kv as kv;
 #[cfg(feature = "jetstream")]
 pub use gnatwire_object as object;
 pub use gnatwire_transport::{Address, AddressError, ListenError};
+pub use listen::ListenersError;
 pub use server::Server;
+
+/// Permissions, and the trait for an [authenticator](ServerBuilder::authenticator) of your own.
+pub mod access {
+    pub use gnatwire_core::access::{
+        Authenticator, Challenge, ConnectionType, Credentials, Denial, Entry, Grant, Login,
+        Permissions, Responses, Rule, Secret, TlsSession, async_trait,
+    };
+}
+
+/// Who may connect: the settings for [`ServerBuilder::auth`].
+#[cfg(feature = "auth")]
+pub mod auth {
+    pub use gnatwire_auth::{
+        Callout, Creds, CredsError, Error, FullResolver, Identity, Operator, Options, Password,
+        Resolver, User, WebSocketAuth,
+    };
+}
+
+/// The settings of TLS, for clients and for links.
+pub mod tls {
+    pub use gnatwire_transport::{
+        CipherSuite, ClientCertificates, Curve, HandshakeFirst, Identity, KeyPin, NameError, Pem,
+        PemRole, TlsError, TlsOptions, TlsVersion,
+    };
+}
+
+/// The settings of the WebSocket listener.
+pub mod websocket {
+    pub use gnatwire_transport::{CookieNames, Origin, WebSocketError, WebSocketOptions};
+}

@@ -1,11 +1,13 @@
 use std::net::SocketAddr;
 
+use gnatwire_core::access::Permissions;
+use gnatwire_core::accounts::UnknownAccount;
 use gnatwire_core::stats::{ConnectionInfo, Stats};
-use gnatwire_core::{Broker, Client, Options, OptionsError};
+use gnatwire_core::{Broker, Client, Options};
 use tokio_util::task::TaskTracker;
 
 use crate::ServerBuilder;
-use crate::listen::Port;
+use crate::listen::{Listeners, Port};
 
 /// A running NATS server. Dropping it stops it: its ports close at once, and its tasks end by
 /// themselves. [`shutdown`](Self::shutdown) also waits for them, and for the store directory to be
@@ -26,11 +28,19 @@ use crate::listen::Port;
 #[must_use = "dropping the server stops it"]
 pub struct Server {
     pub(crate) broker: Broker,
-    pub(crate) clients: Option<Port>,
+    pub(crate) listeners: Listeners,
     pub(crate) monitor: Option<Port>,
     #[cfg(feature = "jetstream")]
     pub(crate) jetstream: Option<std::sync::Arc<gnatwire_jetstream::JetStream>>,
-    /// One for each port.
+    #[cfg(feature = "auth")]
+    pub(crate) auth: gnatwire_auth::Auth,
+    #[cfg(feature = "cluster")]
+    pub(crate) links: gnatwire_cluster::Links,
+    /// What it was last started or reloaded with.
+    pub(crate) settings: parking_lot::Mutex<ServerBuilder>,
+    /// Held for the whole of a reload.
+    pub(crate) reloading: tokio::sync::Mutex<()>,
+    /// One for each port and each handshake.
     pub(crate) tasks: TaskTracker,
 }
 
@@ -40,30 +50,40 @@ impl Server {
         ServerBuilder::default()
     }
 
-    pub(crate) fn new(broker: Broker) -> Self {
-        Self {
-            broker,
-            clients: None,
-            monitor: None,
-            #[cfg(feature = "jetstream")]
-            jetstream: None,
-            tasks: TaskTracker::new(),
-        }
-    }
-
-    /// A new in-process client. It does not keep the server running.
+    /// A new in-process client in the default account. It needs no credentials, and does not keep
+    /// the server running.
     pub fn client(&self) -> Client {
         self.broker.client()
     }
 
+    /// The same in `account`. If a reload removes that account, the client is closed.
+    pub fn client_in(&self, account: &str) -> Result<Client, UnknownAccount> {
+        self.broker.client_in(account)
+    }
+
+    /// The same, held to `permissions` as a socket client would be. To make requests, it must be
+    /// allowed to subscribe to `_INBOX.>`.
+    pub fn restricted_client(
+        &self,
+        account: &str,
+        permissions: Permissions,
+    ) -> Result<Client, UnknownAccount> {
+        self.broker.restricted_client(account, permissions)
+    }
+
     /// Where a client on this host connects, such as `nats://127.0.0.1:4222`, if the server listens.
     pub fn url(&self) -> Option<&str> {
-        self.clients.as_ref().map(|port| &*port.url)
+        self.listeners.clients().map(|port| &*port.url)
+    }
+
+    /// Where a WebSocket client on this host connects, such as `ws://127.0.0.1:8080`, if it can.
+    pub fn websocket_url(&self) -> Option<&str> {
+        self.listeners.websocket().map(|port| &*port.url)
     }
 
     /// The IP address and port on which it accepts clients, if it does.
     pub fn local_addr(&self) -> Option<SocketAddr> {
-        self.clients.as_ref().map(|port| port.listener.local_addr())
+        self.listeners.clients().map(|port| port.listener.local_addr())
     }
 
     /// Where monitoring is served, such as `http://127.0.0.1:8222`, if it is.
@@ -91,25 +111,16 @@ impl Server {
         self.broker.connections()
     }
 
-    /// A copy of the options in force.
-    pub fn options(&self) -> Options {
-        Options::clone(&self.broker.options())
+    /// Has the [authenticator](ServerBuilder::authenticator) review every open connection, and waits
+    /// until it has. Call it when your own records of users have changed.
+    pub async fn recheck(&self) {
+        self.broker.recheck();
+        self.broker.reviewed().await;
     }
 
-    /// Changes the options, for open connections too. If there are more connections than the new
-    /// `max_connections`, the newest are closed. On an error nothing changes.
-    ///
-    /// ```
-    /// # #[tokio::main]
-    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let server = gnatwire::Server::builder().start().await?;
-    /// let mut options = server.options();
-    /// options.max_payload = 8 << 20;
-    /// server.reload(options)?;
-    /// # Ok(()) }
-    /// ```
-    pub fn reload(&self, options: Options) -> Result<(), OptionsError> {
-        self.broker.reload(options)
+    /// A copy of the broker's options in force.
+    pub fn options(&self) -> Options {
+        Options::clone(&self.broker.options())
     }
 
     /// Stops gently: accepts no new client, tells those connected to move, closes their connections
@@ -118,7 +129,9 @@ impl Server {
         if !self.broker.is_lame_duck() {
             tracing::info!("Entering lame duck mode, stop accepting new clients");
         }
-        self.clients.iter().for_each(|port| port.listener.close());
+        self.listeners.close();
+        #[cfg(feature = "cluster")]
+        self.links.lame_duck();
         self.broker.lame_duck().await;
         self.shutdown().await;
     }
@@ -133,7 +146,11 @@ impl Server {
         if let Some(jetstream) = &self.jetstream {
             jetstream.shutdown().await;
         }
+        #[cfg(feature = "auth")]
+        self.auth.shutdown().await;
         self.broker.shutdown().await;
+        #[cfg(feature = "cluster")]
+        self.links.shutdown().await;
     }
 
     /// Takes no more connections or stream work.
@@ -141,7 +158,8 @@ impl Server {
         if self.tasks.close() {
             tracing::info!("Initiating Shutdown...");
         }
-        self.clients.iter().chain(&self.monitor).for_each(|port| port.listener.close());
+        self.listeners.close();
+        self.monitor.iter().for_each(|port| port.listener.close());
         #[cfg(feature = "jetstream")]
         self.jetstream.iter().for_each(|jetstream| jetstream.close());
     }
@@ -151,5 +169,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.close();
         self.broker.close();
+        #[cfg(feature = "cluster")]
+        self.links.close();
     }
 }

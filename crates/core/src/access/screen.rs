@@ -13,6 +13,8 @@ struct Compiled {
     rule: Rule,
     /// For each filter of the rule, its entries.
     marks: FilterMap<Vec<Mark>>,
+    /// What judges the subject that a rerouted message shows, if not this.
+    shown: Option<Screen>,
 }
 
 struct Mark {
@@ -50,11 +52,22 @@ impl Tally {
 impl Screen {
     /// Compiles `rule`.
     pub fn new(rule: &Rule) -> Self {
+        Self::compile(rule, None)
+    }
+
+    /// Has `shown` judge the subject that a message shows when it is routed by another, as a
+    /// consumer's delivery is. Without this, the screen's own `deny` entries do.
+    #[must_use]
+    pub fn hiding(self, shown: &Rule) -> Self {
+        Self::compile(&self.0.rule, Some(Self::new(shown)))
+    }
+
+    fn compile(rule: &Rule, shown: Option<Self>) -> Self {
         let mut marks = FilterMap::new();
         for (allows, Entry { filter, queue }) in entries(rule) {
             marks.get_or_insert_with(filter, Vec::new).push(Mark { allows, queue: queue.clone() });
         }
-        Self(Arc::new(Compiled { rule: rule.clone(), marks }))
+        Self(Arc::new(Compiled { rule: rule.clone(), marks, shown }))
     }
 
     /// Whether a message on `subject` may be given to a subscription in `queue`.
@@ -76,12 +89,12 @@ impl Screen {
         tally.passes(&self.0.rule) || (!tally.denied && tally.allowed_plainly)
     }
 
-    /// Whether a `deny` entry covers `subject`, whatever is allowed.
-    pub(crate) fn denies(&self, subject: &[u8], queue: Option<&str>) -> bool {
-        self.has_denials() && self.judge(subject, queue).0.denied
+    /// Whether a rerouted message that shows `subject` is withheld, whatever is allowed.
+    pub(crate) fn hides(&self, subject: &[u8], queue: Option<&str>) -> bool {
+        self.hides_any() && self.0.shown.as_ref().unwrap_or(self).judge(subject, queue).0.denied
     }
 
-    /// As [`denies`](Self::denies), leaving aside an entry that denies everything.
+    /// Whether a `deny` entry covers any of `subject`, leaving aside one that denies everything.
     pub(super) fn singles_out(&self, subject: &[u8]) -> bool {
         let named = |entry: &&Entry| entry.queue.is_none() && entry.filter != ">";
         let wild = as_filter(subject);
@@ -106,8 +119,8 @@ impl Screen {
         (tally.passes(&self.0.rule), None)
     }
 
-    pub(crate) fn has_denials(&self) -> bool {
-        !self.0.rule.deny.is_empty()
+    pub(crate) fn hides_any(&self) -> bool {
+        !self.0.shown.as_ref().unwrap_or(self).0.rule.deny.is_empty()
     }
 
     /// The filters on which its answers depend.

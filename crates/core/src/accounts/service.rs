@@ -152,6 +152,12 @@ impl Bridge for Back {
         (&self.importer, Kind::Service)
     }
 
+    /// Each request's reply is older than its alias, so asking on from account to account ends.
+    fn leads_anywhere(&self, alias: &[u8]) -> bool {
+        let reply = self.open.lock().0.get_mut(alias, Instant::now()).map(|r| r.reply.clone());
+        reply.is_some_and(|reply| self.importer.has_interest(reply))
+    }
+
     fn carry(&self, parcel: Parcel, _caller: &Caller<'_>, batch: &mut Batch<'_>) -> bool {
         let Parcel { mut message, route, .. } = parcel;
         let alias = route.as_ref().unwrap_or(&message.subject);

@@ -10,7 +10,7 @@ use thread_local::ThreadLocal;
 use super::batch::Workspace;
 use super::crossing::Placeholder;
 use super::seats::Seats;
-use super::table::{Attached, ReceiverKey, Subscribers, Table};
+use super::table::{Attached, ReceiverKey, Table};
 use super::{Attachment, Batch, Bridge, Chores, Follower, Following, Kind, Origin, Receiver};
 use crate::accounts::{Ingress, Limits};
 
@@ -99,9 +99,23 @@ impl Account {
         Batch::new(self, origin)
     }
 
-    /// Whether any subscription matches `subject`.
+    /// Whether any subscription matches `subject`. For the reply of an imported request, that is
+    /// whether the request is open and somebody in its own account still listens.
     pub fn has_interest(&self, subject: impl AsRef<[u8]>) -> bool {
-        self.table.read().index.matches(&subject).any(Subscribers::has_any)
+        let (table, mut bridges) = (self.table.read(), Vec::new());
+        for subscribers in table.index.matches(&subject) {
+            if !subscribers.groups.is_empty() {
+                return true;
+            }
+            for &key in &subscribers.plain {
+                match &table.receivers[table.subscriptions[key].receiver].bridge {
+                    Some(bridge) => bridges.push(Arc::clone(bridge)),
+                    None => return true,
+                }
+            }
+        }
+        drop(table);
+        bridges.iter().any(|bridge| bridge.leads_anywhere(subject.as_ref()))
     }
 
     /// Whether somebody has subscribed to this very subject, and not just to a wildcard that covers

@@ -10,7 +10,7 @@ use super::crossing::Crossings;
 use super::plan::Plan;
 use super::slots::{Slot, Slots};
 use super::table::{SubscriptionKey, Table};
-use super::{Account, Delivery, Envelope, Handover, Origin, Outcome, Receiver, Stage, Stall};
+use super::{Account, Envelope, Handover, Origin, Outcome, Receiver, Stage, Stall};
 use crate::accounts::{Ingress, Scratch};
 
 /// A batch is full once it weighs this much. That bounds both its memory and the time for which it
@@ -102,13 +102,7 @@ impl<'a> Batch<'a> {
         let matching = matching.inspect(|_| self.weight += VISIT_WEIGHT);
         let mut matching = matching.map(|&key| &table.subscriptions[key]);
         if let Some(own) = matching.find(|own| own.receiver == sender && !own.is_used_up()) {
-            let delivery = Delivery {
-                envelope,
-                origin: self.origin.kind,
-                site: None,
-                sid: own.sid.as_token(),
-                queues: &[],
-            };
+            let delivery = self.origin.delivery(envelope, own.sid.as_token(), &[]);
             let stage = &mut workspace.slots.of(sender).stage;
             table.receivers[sender].receiver.stage(&delivery, stage);
         }
@@ -141,7 +135,7 @@ impl<'a> Batch<'a> {
         let crossings = crossings.map(std::mem::take).filter(|crossings| crossings.len() > 0);
         let stall = self.hand_over();
         let Some(crossings) = crossings else { return Outcome { stall, unheard: Vec::new() } };
-        let onward = crossings.carry(self.account, self.origin.may_write, describe, trail);
+        let onward = crossings.carry(self.account, &self.origin, describe, trail);
         Outcome { stall: Stall::longer(stall, onward.stall), ..onward }
     }
 

@@ -99,8 +99,7 @@ impl<'a> Choice<'a> {
             self.links.push((subscription.receiver, key, queue));
         } else {
             let sid = subscription.sid.as_token();
-            let (origin, site) = (self.origin.kind, self.origin.site.as_ref());
-            let delivery = Delivery { envelope: self.envelope, origin, site, sid, queues: &[] };
+            let delivery = self.origin.delivery(self.envelope, sid, &[]);
             stage(&*attached.receiver, &delivery, &mut slot.stage);
             self.staged += 1;
         }
@@ -119,8 +118,7 @@ impl<'a> Choice<'a> {
                 continue;
             }
             let sid = self.table.subscriptions[key].sid.as_token();
-            let (origin, site) = (self.origin.kind, self.origin.site.as_ref());
-            let delivery = Delivery { envelope, origin, site, sid, queues: &queues };
+            let delivery = self.origin.delivery(envelope, sid, &queues);
             stage(&*attached.receiver, &delivery, &mut self.slots.of(link).stage);
         }
     }

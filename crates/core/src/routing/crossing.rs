@@ -23,6 +23,11 @@ pub(crate) trait Bridge: Send + Sync + 'static {
 
     /// Publishes `parcel` in `batch`, which is the target's, and says whether anybody was there.
     fn carry(&self, parcel: Parcel, caller: &Caller<'_>, batch: &mut Batch<'_>) -> bool;
+
+    /// Whether a message on `subject`, which it subscribes to, would reach anybody. No index is held.
+    fn leads_anywhere(&self, _subject: &[u8]) -> bool {
+        true
+    }
 }
 
 /// A message for a [`Bridge`].
@@ -109,7 +114,7 @@ impl Crossings {
     pub(super) fn carry(
         self,
         from: &Account,
-        may_write: bool,
+        &Origin { may_write, over_link, .. }: &Origin,
         describe: Option<&dyn Fn() -> RequestInfo>,
         trail: &[usize],
     ) -> Outcome {
@@ -124,7 +129,7 @@ impl Crossings {
         let mut parcels = parcels.into_iter().peekable();
         while let Some(bridge) = parcels.peek().map(|(bridge, ..)| Arc::clone(bridge)) {
             let (target, kind) = bridge.target();
-            let mut batch = target.batch(Origin { may_write, ..Origin::new(kind) });
+            let mut batch = target.batch(Origin { may_write, over_link, ..Origin::new(kind) });
             while !batch.is_full()
                 && let Some((_, parcel, cause)) =
                     parcels.next_if(|(next, ..)| Arc::ptr_eq(next, &bridge))

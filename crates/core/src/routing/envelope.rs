@@ -13,6 +13,7 @@ pub struct Envelope<'a> {
     shown: MessageRef<'a>,
     route: Token<'a>,
     rerouted: bool,
+    full_reply: Option<Token<'a>>,
     only_queues: Option<&'a [Token<'a>]>,
     source: Source<'a>,
     copy: OnceCell<Box<Message>>,
@@ -49,7 +50,7 @@ impl<'a> Envelope<'a> {
     #[inline]
     fn new(shown: MessageRef<'a>, source: Source<'a>) -> Self {
         let (route, copy) = (shown.subject, OnceCell::new());
-        Self { shown, route, rerouted: false, only_queues: None, source, copy }
+        Self { shown, route, rerouted: false, full_reply: None, only_queues: None, source, copy }
     }
 
     /// Routes it by `subject`, while receivers still see its own. A consumer's delivery is routed
@@ -63,6 +64,18 @@ impl<'a> Envelope<'a> {
     #[must_use]
     pub fn only_queues(self, names: &'a [Token<'a>]) -> Self {
         Self { only_queues: Some(names), ..self }
+    }
+
+    /// Notes the reply subject as a link brought it, where receivers see only a part of that.
+    #[must_use]
+    pub fn with_full_reply(self, full_reply: Option<Token<'a>>) -> Self {
+        Self { full_reply, ..self }
+    }
+
+    /// That reply subject, for another link to pass on.
+    #[inline]
+    pub fn full_reply(&self) -> Option<Token<'a>> {
+        self.full_reply
     }
 
     /// The subject that subscriptions are matched against.
@@ -110,7 +123,8 @@ impl<'a> Envelope<'a> {
             Source::Owned(owned) => Source::Frame(&owned.payload),
             other => other,
         };
-        Envelope { only_queues: self.only_queues, ..Envelope::new(message, source) }
+        let Self { only_queues, full_reply, .. } = *self;
+        Envelope { only_queues, full_reply, ..Envelope::new(message, source) }
     }
 
     pub(super) fn serves(&self, queue: &str) -> bool {

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use gnatwire_proto::Token;
+
 use super::table::{ReceiverKey, SubscriptionKey, Table};
+use super::{Delivery, Envelope};
 
 /// What a receiver is, or where a message came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -73,6 +76,8 @@ pub struct Origin {
     pub(super) echo: bool,
     pub(super) may_write: bool,
     pub(super) site: Option<Site>,
+    /// They came over a link, and perhaps through imports since.
+    pub(super) over_link: bool,
 }
 
 impl Origin {
@@ -80,7 +85,14 @@ impl Origin {
     /// [`Attachment::origin`](super::Attachment::origin).
     #[inline]
     pub fn new(kind: Kind) -> Self {
-        Self { kind, sender: None, echo: true, may_write: false, site: None }
+        Self {
+            kind,
+            sender: None,
+            echo: true,
+            may_write: false,
+            site: None,
+            over_link: kind.is_link(),
+        }
     }
 
     /// Lets receivers write to their sockets when the batch ends, instead of waking their tasks.
@@ -95,6 +107,18 @@ impl Origin {
     #[must_use]
     pub fn from_site(self, site: Site) -> Self {
         Self { site: Some(site), ..self }
+    }
+
+    /// What a receiver is given for `envelope`.
+    #[inline(always)]
+    pub(super) fn delivery<'a>(
+        &'a self,
+        envelope: &'a Envelope<'a>,
+        sid: Token<'a>,
+        queues: &'a [&'a str],
+    ) -> Delivery<'a> {
+        let (origin, over_link, site) = (self.kind, self.over_link, self.site.as_ref());
+        Delivery { envelope, origin, over_link, site, sid, queues }
     }
 
     /// Whether a subscription whose filter matches `subject` may be given the message. Every

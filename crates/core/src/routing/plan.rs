@@ -12,7 +12,7 @@ use super::slots::Slots;
 use super::table::{
     Attached, GroupKey, ReceiverKey, Subscribers, Subscription, SubscriptionKey, Table,
 };
-use super::{Delivery, Envelope, Origin, Stage};
+use super::{Envelope, Origin, Stage};
 use crate::access::Screen;
 
 /// The most sids for which one plan encodes a shared copy. Further ones are encoded per receiver.
@@ -121,7 +121,7 @@ impl Plan {
             let varies = limit.is_some()
                 || bridge.is_some()
                 || (kind.is_link() && !self.groups.is_empty())
-                || (self.rerouted && screen.as_ref().is_some_and(Screen::has_denials));
+                || (self.rerouted && screen.as_ref().is_some_and(Screen::hides_any));
             if !varies {
                 let slot = slots.position(receiver);
                 let planned = &mut slots.open()[slot].planned;
@@ -190,10 +190,9 @@ impl Plan {
         envelope: &Envelope<'_>,
         origin: &Origin,
     ) -> usize {
-        let (origin, site) = (origin.kind, origin.site.as_ref());
         let stage = |target: &Target, stage: &mut Stage| {
             let sid = table.subscriptions[target.subscription].sid.as_token();
-            let delivery = Delivery { envelope, origin, site, sid, queues: &[] };
+            let delivery = origin.delivery(envelope, sid, &[]);
             table.receivers[target.receiver].receiver.stage(&delivery, stage);
         };
         let slots = slots.open();

@@ -10,6 +10,9 @@ pub struct Delivery<'a> {
     pub envelope: &'a Envelope<'a>,
     /// What kind of publisher it came from. A client cannot forge this.
     pub origin: Kind,
+    /// Whether it came over a link, even if it has crossed an import since. A link carries many
+    /// publishers, so one receiver should not stall it for long.
+    pub over_link: bool,
     /// The leaf cluster that it was published in, if any.
     pub site: Option<&'a Site>,
     /// The subscription that matched; for a link, one of them.

@@ -180,7 +180,7 @@ impl Table {
     pub(super) fn hides(&self, key: SubscriptionKey, shown: &[u8]) -> bool {
         let subscription = &self.subscriptions[key];
         let screen = self.receivers[subscription.receiver].screen.as_ref();
-        screen.is_some_and(|screen| screen.denies(shown, subscription.queue_name()))
+        screen.is_some_and(|screen| screen.hides(shown, subscription.queue_name()))
     }
 
     /// Removes the subscription under `key`, if there still is one and `test` holds for it. Keys

@@ -1,10 +1,12 @@
 //! The assembled server, through its sockets and its in-process client.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod access;
 mod buckets;
 mod clients;
 mod jetstream;
 mod lifecycle;
+mod links;
 mod monitoring;
 mod transcripts;
 

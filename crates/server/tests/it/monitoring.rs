@@ -5,7 +5,7 @@ use tokio::net::TcpStream;
 
 use crate::{connect, eventually, listening, sync};
 
-async fn get(server: &Server, path: &str) -> (u16, String) {
+pub(crate) async fn get(server: &Server, path: &str) -> (u16, String) {
     let address = server.monitor_url().unwrap().trim_start_matches("http://");
     let (mut stream, mut response) = (TcpStream::connect(address).await.unwrap(), String::new());
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
@@ -13,14 +13,14 @@ async fn get(server: &Server, path: &str) -> (u16, String) {
     (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
 }
 
-async fn get_json(server: &Server, path: &str) -> Value {
+pub(crate) async fn get_json(server: &Server, path: &str) -> Value {
     let (status, body) = get(server, path).await;
     assert_eq!(status, 200, "{body}");
     serde_json::from_str(&body).unwrap()
 }
 
 #[track_caller]
-fn assert_has(actual: &Value, wanted: Value) {
+pub(crate) fn assert_has(actual: &Value, wanted: Value) {
     for (key, value) in wanted.as_object().unwrap() {
         assert_eq!(&actual[key], value, "{key}");
     }

@@ -7,13 +7,20 @@ use std::path::{Path, PathBuf};
 
 use async_nats::jetstream::Context;
 use gnatwire::jetstream::Options;
-use gnatwire::{Server, StartError};
+use gnatwire::{Config, Server, ServerBuilder, StartError};
 use tempfile::TempDir;
 
 use super::steps::{connect, eventually};
 
 pub(super) async fn start(options: Options) -> Result<Server, StartError> {
     Server::builder().jetstream(options).listen("127.0.0.1:0").start().await
+}
+
+/// A server with the `accounts` block of a config file, and 1 GiB of files in `dir`.
+pub(super) fn builder(dir: &TempDir, accounts: &str) -> ServerBuilder {
+    let store = format!("jetstream {{ store_dir: {:?}, max_file_store: 1GB }}", dir.path());
+    let config = Config::parse(&format!("{store}\n{accounts}")).unwrap();
+    Server::builder().config(&config).listen("127.0.0.1:0")
 }
 
 /// How a server ends.

@@ -1,7 +1,9 @@
 //! JetStream, through async-nats and sockets.
 
+mod accounts;
 mod consumers;
 mod fixture;
+mod imports;
 mod restarts;
 mod steps;
 mod storage;
