@@ -32,6 +32,8 @@ pub struct Links(pub(crate) Arc<Parts>);
 
 pub(crate) struct Parts {
     pub(crate) shared: Arc<Shared>,
+    /// The name that the settings give the cluster.
+    name: Option<String>,
     pub(crate) routes: Option<Arc<Routes>>,
     pub(crate) gateways: Option<Arc<Gateways>>,
     pub(crate) leaves: Arc<Leaves>,
@@ -72,7 +74,13 @@ impl Links {
         routes.iter().for_each(Routes::start);
         gateways.iter().for_each(Gateways::start);
         leaves.start();
-        let links = Self(Arc::new(Parts { shared, routes, gateways, leaves }));
+        let links = Self(Arc::new(Parts {
+            shared,
+            name: name.map(str::to_owned),
+            routes,
+            gateways,
+            leaves,
+        }));
         let follower = links.clone();
         links.0.shared.spawn(async move {
             while !follower.0.shared.broker.is_closed() && changes.changed().await.is_ok() {
@@ -89,9 +97,10 @@ impl Links {
     /// accounts or their compression change, or TLS is turned on or off.
     pub fn prepare(&self, options: Options, clients: ClientAddresses) -> Result<Prepared, Error> {
         options.validate()?;
-        let Parts { routes, gateways, leaves, .. } = &*self.0;
+        let Parts { name, routes, gateways, leaves, .. } = &*self.0;
         OptionsError::unless_same("cluster", routes.is_some(), options.cluster.is_some())?;
         OptionsError::unless_same("gateway", gateways.is_some(), options.gateway.is_some())?;
+        OptionsError::unless_same("cluster.name", name.as_deref(), options.cluster_name())?;
         let routes = routes.as_ref().zip(options.cluster);
         let gateways = gateways.as_ref().zip(options.gateway);
         Ok(Prepared {
@@ -139,7 +148,7 @@ impl Links {
         }
     }
 
-    /// The name of the cluster, if this server has routes or gateways.
+    /// The name of the cluster, if this server is in one.
     pub fn cluster_name(&self) -> Option<String> {
         Some(self.0.shared.cluster.borrow().name.clone()).filter(|name| !name.is_empty())
     }
@@ -172,7 +181,7 @@ impl Links {
 
     /// Frees the ports and tells every link to end, without waiting. Each still sends what it has.
     pub fn close(&self) {
-        let Parts { shared, routes, gateways, leaves } = &*self.0;
+        let Parts { shared, routes, gateways, leaves, .. } = &*self.0;
         routes.iter().for_each(|routes| routes.close());
         gateways.iter().for_each(|gateways| gateways.close());
         leaves.close();

@@ -17,6 +17,9 @@ const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
+    /// The name of its cluster, where neither routes nor gateways give one. Even without them it is
+    /// shown to clients, picks mappings, and tells a hub where this leaf belongs.
+    pub name: Option<String>,
     /// Routes to the other servers of its cluster.
     pub cluster: Option<RouteOptions>,
     /// Gateways to other clusters.
@@ -33,10 +36,12 @@ impl Options {
 
     /// Checks all that can be checked without reading a file or opening a port.
     pub fn validate(&self) -> Result<(), OptionsError> {
+        self.name.as_ref().map_or(Ok(()), |name| check_name("cluster.name", name))?;
         self.cluster.as_ref().map_or(Ok(()), RouteOptions::validate)?;
         self.gateway.as_ref().map_or(Ok(()), GatewayOptions::validate)?;
         self.leaf.validate()?;
         let cluster = self.cluster.as_ref().and_then(|cluster| cluster.name.as_ref());
+        let cluster = cluster.or(self.name.as_ref());
         match (cluster, &self.gateway) {
             (Some(cluster), Some(gateway)) if *cluster != gateway.name => {
                 let problem = format!("({:?}) must be cluster.name ({cluster:?})", gateway.name);
@@ -46,10 +51,10 @@ impl Options {
         }
     }
 
-    /// The name that the cluster is given, by its own setting or by the gateway's.
+    /// The name that the cluster is given, by its routes, its gateways or [`name`](Self::name).
     pub fn cluster_name(&self) -> Option<&str> {
         let own = self.cluster.as_ref().and_then(|cluster| cluster.name.as_deref());
-        own.or(self.gateway.as_ref().map(|gateway| gateway.name.as_str()))
+        own.or(self.gateway.as_ref().map(|gateway| gateway.name.as_str())).or(self.name.as_deref())
     }
 }
 

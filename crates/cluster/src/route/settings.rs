@@ -51,7 +51,6 @@ impl Routes {
     pub(crate) fn prepare(self: &Arc<Self>, options: RouteOptions) -> Result<Prepared, Error> {
         let old = &self.settings.load().options;
         OptionsError::unless_same("cluster.listen", &old.listen, &options.listen)?;
-        OptionsError::unless_same("cluster.name", &old.name, &options.name)?;
         Ok(Prepared { routes: Arc::clone(self), settings: Settings::new(options)? })
     }
 

@@ -215,3 +215,13 @@ async fn a_server_that_vanished_soon_makes_way_for_its_successor() {
     assert_eq!(link_down(&mut a).await, Reason::Connection(gnatwire_core::CloseReason::Stale));
     meshed(&[&a, &successor]).await;
 }
+
+#[tokio::test]
+async fn a_server_without_routes_can_have_a_cluster_name() {
+    let mut options = Options::default();
+    options.name = Some("alone".to_owned());
+    let a = Node::start(named("a", &[]), options).await;
+    assert!(a.wire_client().line().await.unwrap().contains(r#""cluster":"alone""#));
+    let error = a.links.prepare(Options::default(), Default::default()).unwrap_err();
+    assert_eq!(error.to_string(), "cluster.name cannot change without a restart");
+}

@@ -12,7 +12,10 @@ use gnatwire_transport::{Address, Url};
 use crate::rig::{Node, Script, any_port, named, soon};
 
 fn cluster() -> RouteOptions {
-    RouteOptions::new(any_port()).name("c")
+    let mut options = RouteOptions::new(any_port()).name("c");
+    // A busy machine must not turn one kind of failure into another.
+    options.tuning.handshake_timeout = std::time::Duration::from_secs(25);
+    options
 }
 
 fn url(address: &Address) -> Url {

@@ -41,6 +41,25 @@ async fn credentials_are_checked_and_presented_to_discovered_servers() {
 }
 
 #[tokio::test]
+async fn what_lets_any_client_in_lets_no_route_in() {
+    let mut a = server("a", guarded(cluster(), "right")).await;
+    let mut clients = gnatwire_auth::Options::default();
+    clients.users.push(gnatwire_auth::User::password("guest", "welcome"));
+    clients.no_auth_user = Some("guest".to_owned());
+    let key = gnatwire_auth::ServerKey::generate();
+    let _auth = gnatwire_auth::Auth::start(&a.broker, clients, key).await.unwrap();
+    assert!(a.wire_client().exchange("CONNECT {\"verbose\":false}\n").await.is_empty());
+
+    for credentials in ["", r#""user":"guest","pass":"welcome","#] {
+        let mut peer = Script::dial(&a.links.route_address().unwrap()).await;
+        let opening = opening("PEER", "").replacen('{', &format!("{{{credentials}"), 1);
+        assert_eq!(peer.exchange(&opening).await, ["-ERR 'Authorization Violation'"]);
+        drop(peer);
+        assert_eq!(refusal(&mut a).await, Reason::Authentication);
+    }
+}
+
+#[tokio::test]
 async fn a_reload_of_the_password_drops_the_routes_that_lack_it() {
     let mut a = server("a", guarded(cluster(), "old")).await;
     let mut b = server("b", guarded(joining(&a), "old")).await;
