@@ -13,6 +13,8 @@ pub(crate) type Asks = Arc<dyn Fn(&Filter, Option<&str>) -> bool + Send + Sync>;
 pub(crate) struct Rules {
     /// The messages that the peer may be given.
     pub(crate) give: Rule,
+    /// What a consumer's delivery to it may not show as its subject, if not all that `give` denies.
+    pub(crate) hide: Option<Rule>,
     /// The messages that are taken from it.
     pub(crate) take: Rule,
     /// Which of our interest it is told. `None` is all.
@@ -26,7 +28,7 @@ impl Rules {
             Arc::new(move |filter: &Filter, queue: Option<&str>| screen.overlaps(filter, queue))
                 as _
         });
-        Self { give, take, asks }
+        Self { give, hide: None, take, asks }
     }
 }
 

@@ -81,6 +81,10 @@ pub struct LinkInfo {
     /// Its compression mode, such as `off`, `accept` or `s2_auto`.
     #[serde(skip_serializing_if = "is_default")]
     pub compression: String,
+    /// Leaf links over WebSocket: the mode for S2 inside the frames. nats-server does not send it; it
+    /// puts S2 around them, which no proxy takes, and so gnatwire tells it `off`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub framed_compression: String,
     /// What it accepts from the peer.
     #[serde(skip_serializing_if = "is_default")]
     pub import: Option<LinkRule>,
