@@ -50,7 +50,7 @@ mod wire;
 
 pub use error::Error;
 pub use event::{Event, Events};
-pub use gateway::{GatewayOptions, RemoteGateway};
+pub use gateway::{GatewayOptions, GatewayStats, RemoteGateway};
 pub use leaf::LeafOptions;
 pub use links::{ClientAddresses, Links, Prepared};
 pub use options::{Authorization, Compression, Options, OptionsError, Tuning};

@@ -23,7 +23,8 @@ pub struct GatewayOptions {
     pub authorization: Option<Authorization>,
     /// TLS for every gateway, accepted or dialled. Both sides show a certificate.
     pub tls: Option<TlsOptions>,
-    /// How many more times a cluster that was learned of by gossip is dialled after a failure.
+    /// How many more times a cluster that was learned of by gossip is dialled after a failure. One
+    /// that is in `gateways`, or has a link to this server, is dialled for ever.
     pub connect_retries: u32,
     /// Whether the pause between failed dials grows to 30 seconds, and not just to one.
     pub connect_backoff: bool,
@@ -74,6 +75,20 @@ impl GatewayOptions {
         self
     }
 
+    /// Sets what a gateway must present.
+    #[must_use]
+    pub fn authorization(mut self, authorization: Authorization) -> Self {
+        self.authorization = Some(authorization);
+        self
+    }
+
+    /// Turns TLS on.
+    #[must_use]
+    pub fn tls(mut self, tls: TlsOptions) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
     pub(crate) fn validate(&self) -> Result<(), OptionsError> {
         check_name("gateway.name", &self.name)?;
         self.tuning.validate("gateway")?;
@@ -81,6 +96,12 @@ impl GatewayOptions {
             check_name("gateway.gateways.name", &remote.name)?;
             if remote.urls.is_empty() {
                 let problem = format!("has no URL for {:?}", remote.name);
+                return Err(OptionsError::new("gateway.gateways", problem));
+            } else if remote.tls.is_none()
+                && self.tls.is_none()
+                && remote.urls.iter().any(Url::is_tls)
+            {
+                let problem = format!("has a TLS URL for {:?}, and no tls block", remote.name);
                 return Err(OptionsError::new("gateway.gateways", problem));
             }
         }

@@ -8,8 +8,10 @@ use gnatwire_core::access::{Gate, Screen};
 use gnatwire_core::routing::{Account, Attachment, Edit, Following, Membership, Site};
 use gnatwire_proto::{Token, TokenBuf};
 use gnatwire_subject::Filter;
+use tokio::time::Instant;
 
 use super::key::{Key, Scope};
+use super::returns::{LONGEST_REPLY, Return, Returns, usual_filters};
 use super::sender::Sender;
 use super::{Link, Rules, announcer, rules};
 use crate::{PeerInterest, Reason};
@@ -30,6 +32,8 @@ pub(super) struct Lanes {
     homeless: usize,
     /// Set once homeless interest has been dropped: the accounts that were there at the time.
     whole_in: Option<Vec<Arc<Account>>>,
+    returns: Returns,
+    rank: u8,
     next_sid: u64,
     is_closed: bool,
 }
@@ -54,7 +58,7 @@ struct Home {
 }
 
 impl Lanes {
-    pub(super) fn new(rules: &Rules) -> Self {
+    pub(super) fn new(rules: &Rules, rank: u8) -> Self {
         let mut lanes = Self {
             lanes: HashMap::default(),
             rules: Rules::default(),
@@ -63,6 +67,8 @@ impl Lanes {
             count: 0,
             homeless: 0,
             whole_in: None,
+            returns: Returns::default(),
+            rank,
             next_sid: 0,
             is_closed: false,
         };
@@ -75,7 +81,10 @@ impl Lanes {
     }
 
     pub(super) fn set_rules(&mut self, rules: &Rules) {
-        self.screen = rules::screen(&rules.give);
+        self.screen = rules::screen(&rules.give).map(|screen| match &rules.hide {
+            Some(hide) => screen.hiding(hide),
+            None => screen,
+        });
         self.gate = (!rules.take.is_open()).then(|| Gate::new(&rules.take));
         self.rules = rules.clone();
         for home in self.lanes.values().filter_map(|lane| lane.home.as_ref()) {
@@ -136,8 +145,13 @@ impl Lanes {
         if let Some(home) = &lane.home {
             // The new weight comes before the old one goes, so no other link sees the group empty.
             let mut edit = home.attachment.edit();
-            subscribe(&mut edit, link, &key, want);
+            subscribe(&mut edit, link, self.rank, &key, want);
             old.into_iter().for_each(|old| unsubscribe(&mut edit, old));
+            if queue.is_none() {
+                for replaced in self.returns.take_covered(account, &key.filter) {
+                    edit.unsubscribe(replaced.sid.as_token(), 0);
+                }
+            }
         }
         lane.wants.insert(key, want);
         Ok(())
@@ -165,6 +179,80 @@ impl Lanes {
                 }
             }
         }
+    }
+
+    pub(super) fn improve_rank(&mut self, link: &Link, rank: u8) {
+        if rank >= self.rank {
+            return;
+        }
+        self.rank = rank;
+        for Lane { wants, home, .. } in self.lanes.values_mut() {
+            let Some(home) = home else { continue };
+            for (key, want) in wants.iter_mut().filter(|(key, _)| key.scope.queue.is_some()) {
+                self.next_sid += 1;
+                let old = std::mem::replace(want, Want { sid: self.next_sid, ..*want });
+                let mut edit = home.attachment.edit();
+                subscribe(&mut edit, link, rank, key, *want);
+                unsubscribe(&mut edit, old);
+            }
+        }
+    }
+
+    /// Whether the peer may send `subject`.
+    pub(super) fn takes(&mut self, subject: Token<'_>) -> bool {
+        self.gate.as_mut().is_none_or(|gate| gate.allows(&subject))
+    }
+
+    /// Whether the peer listens for `reply` in one of the [usual ways](usual_filters).
+    pub(super) fn covers(&self, account: &str, reply: Token<'_>) -> bool {
+        let (Some(lane), Ok(reply)) = (self.lanes.get(account), str::from_utf8(&reply)) else {
+            return false;
+        };
+        usual_filters(reply)
+            .any(|filter| lane.wants.contains_key(&lane.scope.key(filter, None, None)))
+    }
+
+    /// Opens a way back for `reply`, which came as `whole`, and says whether that took a new one.
+    pub(super) fn open_return(
+        &mut self,
+        link: &Arc<Link>,
+        account: &str,
+        reply: Token<'_>,
+        whole: Token<'_>,
+        now: Instant,
+    ) -> bool {
+        if reply.len() > LONGEST_REPLY || self.covers(account, reply) {
+            return false;
+        }
+        let filter = str::from_utf8(&reply).ok().and_then(|text| Filter::new(text).ok());
+        let Some(filter) = filter.filter(Filter::is_literal) else { return false };
+        self.sweep_returns(now);
+        if self.returns.renew(account, &filter, now) {
+            return false;
+        }
+        self.next_sid += 1;
+        let plain = TokenBuf::from(self.next_sid);
+        let Some((attachment, _)) = self.entrance(link, account) else { return false };
+        // The sender takes a sid with a prefix for the subject to send on.
+        let sid = if attachment.account().has_interest(&*reply) { plain } else { whole.into() };
+        attachment.edit().subscribe_from(
+            sid.as_token(),
+            filter.clone(),
+            None,
+            link.spec.site.clone(),
+        );
+        self.returns.insert(account, &filter, sid, now);
+        true
+    }
+
+    /// Ends the ways back that have had their time, and says when the next one has.
+    pub(super) fn sweep_returns(&mut self, now: Instant) -> Option<Instant> {
+        while let Some(Return { account, sid, .. }) = self.returns.pop_spent(now) {
+            if let Some(home) = self.lanes.get(&*account).and_then(|lane| lane.home.as_ref()) {
+                home.attachment.edit().unsubscribe(sid.as_token(), 0);
+            }
+        }
+        self.returns.deadline()
     }
 
     /// Catches up with the broker's accounts. `tells_of` says in which the peer is told our interest.
@@ -238,7 +326,7 @@ impl Lanes {
     fn settle(&mut self, link: &Arc<Link>, account: Arc<Account>) {
         let name = Token::new(account.name().as_bytes()).filter(|_| !self.is_closed);
         let Some(name) = name.map(TokenBuf::from) else { return };
-        let screen = self.screen.clone();
+        let (screen, rank) = (self.screen.clone(), self.rank);
         let lane = self.lane(account.name());
         if lane.home.is_some() {
             return;
@@ -247,7 +335,7 @@ impl Lanes {
         let attachment = account.attach(sender, link.spec.kind);
         attachment.edit().screen(screen);
         for (key, &want) in &lane.wants {
-            subscribe(&mut attachment.edit(), link, key, want);
+            subscribe(&mut attachment.edit(), link, rank, key, want);
         }
         lane.home = Some(Home { following: None, attachment, account });
         self.homeless -= lane.wants.len();
@@ -268,9 +356,9 @@ impl Lanes {
     }
 }
 
-fn subscribe(edit: &mut Edit<'_>, link: &Link, key: &Key, want: Want) {
+fn subscribe(edit: &mut Edit<'_>, link: &Link, rank: u8, key: &Key, want: Want) {
     let Scope { queue, site, .. } = &*key.scope;
-    let rank = if site.is_some() { link.spec.rank.max(LEAF_RANK) } else { link.spec.rank };
+    let rank = if site.is_some() { rank.max(LEAF_RANK) } else { rank };
     let member = queue.as_deref().and_then(Membership::new);
     let member = member.map(|member| member.with_weight(want.weight).with_rank(rank));
     let site = site.as_ref().or(link.spec.site.as_ref()).cloned();

@@ -7,14 +7,18 @@
 //! | `sender` | Messages out, on the threads of their publishers |
 //! | `ledger`, `announcer` | Our interest, counted and told to the peer |
 //! | `lanes` | The peer's interest, as subscriptions in our accounts |
+//! | `detour`, `prefix`, `returns` | Replies between clusters, while their interest is on its way |
 //!
 //! Locks are taken in this order: the lanes, an account's index, the ledger, the outlet.
 
 mod announcer;
+mod detour;
 mod key;
 mod lanes;
 mod ledger;
 mod pings;
+pub(crate) mod prefix;
+mod returns;
 mod role;
 pub(crate) mod rules;
 mod run;
@@ -68,6 +72,8 @@ pub(crate) struct Link {
     poked: AtomicBool,
     /// Whether `errands` has something in it.
     asked: AtomicBool,
+    /// Whether the lanes have ways back for replies, which the task must end in time.
+    has_returns: AtomicBool,
     errands: Mutex<Errands>,
     tuning: Mutex<Tuning>,
     vitals: Mutex<Vitals>,
@@ -110,10 +116,11 @@ impl Opened {
         let link = Arc::new(Link {
             outlet: Outlet::new(writer, Label(&peer).to_string(), limits),
             announcer: Announcer::new(spec.dialect, &spec.rules),
-            lanes: Mutex::new(Lanes::new(&spec.rules)),
+            lanes: Mutex::new(Lanes::new(&spec.rules, spec.rank)),
             broker: shared.broker.clone(),
             poked: AtomicBool::new(true),
             asked: AtomicBool::new(false),
+            has_returns: AtomicBool::new(false),
             errands: Mutex::default(),
             tuning: Mutex::new(spec.tuning.clone()),
             vitals: Mutex::new(Vitals { rtt: None, active: now, sent: 0 }),
@@ -249,6 +256,23 @@ impl Link {
         queue: Option<&str>,
     ) -> Result<(), Reason> {
         self.lanes.lock().add(self, account, filter, queue, None, 1)
+    }
+
+    /// Starts or stops giving the peer all of `account`, whatever it subscribes to itself.
+    pub(crate) fn assume_interest(
+        self: &Arc<Self>,
+        account: &str,
+        all: bool,
+    ) -> Result<(), Reason> {
+        let Ok(filter) = Filter::new(">") else { return Ok(()) };
+        // A site that no cluster can be named keeps it apart from a `>` of the peer's own.
+        let site = gnatwire_core::routing::Site::new("optimistic mode");
+        self.lanes.lock().add(self, account, filter, None, Some(site), all.into())
+    }
+
+    /// Gives the peer's queue members `rank`, if theirs is worse. Not for use inside a batch.
+    pub(crate) fn improve_rank(&self, rank: u8) {
+        self.lanes.lock().improve_rank(self, rank);
     }
 
     /// Tells the peer of `filter` for as long as the link lasts, as if somebody here had subscribed.

@@ -1,11 +1,13 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use gnatwire_core::routing::{Batch, Envelope};
 use gnatwire_proto::{LinkFrame, LinkInfo, LinkInterest, MessageRef, Token};
 
 use super::Link;
+use super::prefix::Prefix;
 use crate::Reason;
 
 /// What one kind of link does beyond what all do. Each method runs in the link's task, and an error
@@ -28,6 +30,9 @@ pub(crate) trait Role: Send + 'static {
     fn poll_ready(&mut self, _link: &Arc<Link>, _cx: &mut Context<'_>) -> Poll<Result<(), Reason>> {
         Poll::Ready(Ok(()))
     }
+
+    /// A ping has been answered after `rtt`.
+    fn measured(&mut self, _link: &Arc<Link>, _rtt: Duration) {}
 
     /// The peer has sent `-ERR`. The text is fit for a log.
     fn error(&mut self, _link: &Arc<Link>, text: String) -> Result<(), Reason> {
@@ -61,22 +66,40 @@ pub(crate) trait Role: Send + 'static {
 /// A message that has come over a link.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrived<'a> {
-    pub(crate) account: &'a str,
-    /// As it was on the wire.
+    /// As it was on the wire, but for the prefix that a gateway has given its reply subject.
     pub(crate) message: MessageRef<'a>,
     /// The queue groups that this server is to serve.
     pub(crate) queues: &'a [Token<'a>],
-    pub(super) frame: Option<&'a Bytes>,
+    frame: Option<&'a Bytes>,
+    /// The reply subject with that prefix, if it had one.
+    full_reply: Option<Token<'a>>,
 }
 
 /// What the reply subject of a consumer's delivery starts with.
 pub(super) const ACK: &[u8] = b"$JS.ACK.";
 
 impl<'a> Arrived<'a> {
+    #[inline(always)]
+    pub(super) fn new(
+        mut message: MessageRef<'a>,
+        queues: &'a [Token<'a>],
+        frame: Option<&'a Bytes>,
+    ) -> Self {
+        let stripped = message.reply.and_then(Prefix::split);
+        let full_reply = stripped.and_then(|(_, reply)| message.reply.replace(reply));
+        Self { message, queues, frame, full_reply }
+    }
+
     /// The message, for routing.
     #[inline(always)]
     pub(crate) fn envelope(self) -> Envelope<'a> {
-        let Self { message, queues, frame, .. } = self;
+        self.for_all().only_queues(self.queues)
+    }
+
+    /// The same for every queue group.
+    #[inline(always)]
+    pub(super) fn for_all(self) -> Envelope<'a> {
+        let Self { message, frame, full_reply, .. } = self;
         let delivered = message.reply.filter(|reply| reply.starts_with(ACK)).and_then(split_ack);
         let envelope = match delivered {
             None => Envelope::within(message, frame),
@@ -85,7 +108,7 @@ impl<'a> Arrived<'a> {
                 Envelope::within(shown, frame).routed_to(message.subject)
             }
         };
-        envelope.only_queues(queues)
+        envelope.with_full_reply(full_reply)
     }
 }
 

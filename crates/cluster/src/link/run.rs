@@ -10,7 +10,7 @@ use gnatwire_core::routing::{Site, Stall};
 use gnatwire_proto::{Decoded, Limits, LinkFrame, LinkMessage, Token};
 use smallvec::SmallVec;
 
-use super::{Arrived, Link, Role};
+use super::{Arrived, Link, Role, detour};
 
 /// How a run went.
 #[derive(Default)]
@@ -22,7 +22,8 @@ pub(super) struct Run {
     pub(super) stall: Option<Stall>,
 }
 
-/// Routes `first`, which is the `len` bytes at the start of `input`, and the rest of its run.
+/// Routes `first`, which is the `len` bytes at the start of `input`, and the rest of its run. The
+/// requests in the first `prepared` bytes can be [answered](detour::prepare).
 #[inline(never)]
 pub(super) fn route<'a>(
     link: &Arc<Link>,
@@ -31,6 +32,7 @@ pub(super) fn route<'a>(
     (first, len): (LinkMessage<'a>, usize),
     site: Option<Site>,
     limits: Limits,
+    prepared: usize,
 ) -> Run {
     let mut run = Run { len, ..Run::default() };
     let mut lanes = link.lanes.lock();
@@ -52,7 +54,7 @@ pub(super) fn route<'a>(
         if !next.queues.is_empty() {
             queues.extend(next.queues.iter());
         }
-        let arrived = Arrived { account, message, queues: &queues, frame: input.frame };
+        let arrived = Arrived::new(message, &queues, input.frame);
         if gate.as_mut().is_none_or(|gate| gate.allows(&message.subject)) {
             role.publish(&mut batch, arrived);
         } else {
@@ -65,7 +67,10 @@ pub(super) fn route<'a>(
         }
         match LinkFrame::decode(&input.bytes[run.len..], dialect, limits) {
             Ok(Decoded::Frame(LinkFrame::Message(message), len))
-                if same(message.account, first.account) && same(message.origin, first.origin) =>
+                if same(message.account, first.account)
+                    && same(message.origin, first.origin)
+                    && !detour::is_reply(&message.message)
+                    && (!detour::is_request(&message.message) || run.len < prepared) =>
             {
                 (next, run.len) = (message, run.len + len);
             }

@@ -27,7 +27,19 @@ impl Receiver for Sender {
     fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
         let (spec, envelope) = (&self.link.spec, delivery.envelope);
         let (shown, mut scratch) = (envelope.shown(), Scratch::new());
-        let Some(message) = outgoing(spec, envelope.route(), shown, &mut scratch) else { return };
+        let Some(mut message) = outgoing(spec, envelope.route(), shown, &mut scratch) else {
+            return;
+        };
+        if delivery.sid.starts_with(GATEWAY_REPLY) && is_printable(&delivery.sid) {
+            message.subject = delivery.sid;
+        }
+        // The server that answers needs the way back, and may be the one behind this route.
+        if let Some(whole) = envelope.full_reply()
+            && matches!(spec.kind, Kind::Route | Kind::Gateway)
+            && is_printable(&whole)
+        {
+            message.reply = Some(whole);
+        }
         if !self.link.outlet.has_room(stage) {
             return;
         }

@@ -13,7 +13,7 @@ use gnatwire_subject::Filter;
 use tokio::time::Instant;
 
 use super::pings::{Due, Pings};
-use super::{Errands, LONGEST_LINE, Link, Role, outlet_limits, run};
+use super::{Errands, LONGEST_LINE, Link, Role, detour, outlet_limits, run};
 use crate::reason::quote;
 use crate::shared::Shared;
 use crate::{Event, Reason};
@@ -77,7 +77,7 @@ impl<R: Role> Session<R> {
 
     fn parse(&mut self, input: Input<'_>, now: Instant) -> Result<Parsed, Reason> {
         let (mut len, mut is_active, mut stall) = (0, false, None);
-        let mut steps = 0..STEPS_PER_TURN;
+        let (mut steps, mut prepared) = (0..STEPS_PER_TURN, 0);
         let rest = loop {
             let bytes = &input.bytes[len..];
             let decoded = LinkFrame::decode(bytes, self.link.spec.dialect, self.limits);
@@ -99,8 +99,16 @@ impl<R: Role> Session<R> {
             let site = self.site(message.origin).or_else(|| self.link.spec.site.clone());
             let mut input = input;
             input.bytes = bytes;
-            let run =
-                run::route(&self.link, &mut self.role, input, (message, size), site, self.limits);
+            let Self { shared, link, role, limits, .. } = self;
+            if len >= prepared && detour::is_request(&message.message) {
+                prepared = len + detour::prepare(shared, link, bytes, *limits, now);
+            }
+            let run = if detour::is_reply(&message.message) {
+                detour::deliver(shared, link, input, (message, size))
+            } else {
+                let prepared = prepared.saturating_sub(len);
+                run::route(link, role, input, (message, size), site, *limits, prepared)
+            };
             len += run.len;
             if run.is_spent || run.stall.is_some() {
                 (stall, steps) = (run.stall, 0..0);
@@ -127,6 +135,7 @@ impl<R: Role> Session<R> {
                 if let Some(rtt) = self.pings.ponged(now) {
                     link.vitals.lock().rtt = Some(rtt);
                     link.level.iter().for_each(|level| level.observe(rtt));
+                    self.role.measured(link, rtt);
                 }
             }
             LinkFrame::Ok => {}
@@ -228,7 +237,8 @@ impl<R: Role> Protocol for Session<R> {
             Due::Stale => self.link.refuse("Stale Connection", CloseReason::Stale.into()),
         }
         let is_due = self.link.announcer.is_due() || self.link.asked.load(Ordering::Acquire);
-        if is_due { self.pings.deadline().min(now + ROOM_PAUSE) } else { self.pings.deadline() }
+        let sooner = [is_due.then(|| now + ROOM_PAUSE), self.link.sweep_returns(now)];
+        sooner.into_iter().flatten().fold(self.pings.deadline(), Instant::min)
     }
 
     fn held_back(&mut self, _now: Instant) {

@@ -27,7 +27,7 @@ pub(crate) struct Spec {
     pub(crate) site: Option<Site>,
     /// Whether the peer is told the sites of interest and of messages.
     pub(crate) names_sites: bool,
-    /// The rank of the peer's queue members. Those that name a site have at least a leaf's.
+    /// The first rank of the peer's queue members. Those that name a site have at least a leaf's.
     pub(crate) rank: u8,
     /// Whose interest the peer is told. It is never told its own.
     pub(crate) tells: fn(Kind) -> bool,

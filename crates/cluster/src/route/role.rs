@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use gnatwire_core::routing::{Batch, Kind};
+use gnatwire_core::routing::Kind;
 use gnatwire_proto::LinkInfo;
 
 use super::handshake::Terms;
@@ -12,7 +12,7 @@ use super::{RouteOptions, gossip};
 use crate::Reason;
 use crate::gateway::Gateways;
 use crate::link::rules::{both, from_wire};
-use crate::link::{Arrived, GATEWAY_REPLY, Link, Role, Rules};
+use crate::link::{Link, Role, Rules};
 
 pub(super) struct Route {
     terms: Terms,
@@ -95,7 +95,7 @@ impl Role for Route {
                 claim.repin();
             }
         } else if !info.gateway.is_empty() {
-            self.gateways.iter().for_each(|gateways| gateways.heard_on_route(info.clone()));
+            self.gateways.iter().for_each(|gateways| gateways.heard_on_route(&info));
         } else if info.server_id != claim.id {
             gossip::hear(routes, &info);
         } else {
@@ -107,17 +107,6 @@ impl Role for Route {
             routes.update(info);
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn publish(&mut self, batch: &mut Batch<'_>, mut arrived: Arrived<'_>) {
-        if let Some(gateways) = &self.gateways
-            && arrived.message.subject.starts_with(GATEWAY_REPLY)
-            && let Some(subject) = gateways.strip_reply(arrived.message.subject)
-        {
-            arrived.message.subject = subject;
-        }
-        batch.publish(&arrived.envelope());
     }
 
     fn closed(&mut self, _link: &Arc<Link>, reason: &Reason) {
