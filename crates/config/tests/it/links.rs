@@ -58,6 +58,13 @@ fn pool_size_and_compression_mean_what_they_do_to_nats_server() {
 }
 
 #[test]
+fn a_cluster_without_a_port_still_has_its_name() {
+    let config = read("cluster { name: edge }");
+    assert_eq!((config.links.cluster_name(), &config.links.cluster), (Some("edge"), &None));
+    assert_eq!(config.warnings, []);
+}
+
+#[test]
 fn every_gateway_key_reaches_its_option() {
     let files = Files::new();
     let config = read(&files.fill(
@@ -139,10 +146,6 @@ fn what_cannot_work_yet_gets_a_warning() {
     for (text, part) in [
         ("cluster { name: a, routes: [nats://a:1] }", "cluster has no port, so it is off"),
         ("leaf { authorization { user: a, password: b } }", "has no port, so it is off"),
-        (
-            "leaf { remotes: [{ url: nats://a, credentials: no/a.creds }] }",
-            "cannot read no/a.creds",
-        ),
     ] {
         assert_one_warning(text, part);
     }
@@ -172,6 +175,9 @@ fn each_mistake_in_a_link_is_named_where_it_is() {
         ("leaf { port: 1, authorization { user: a, users: [{ user: b }] } }", "beside a list"),
         ("leaf { port: 1, authorization { users: [{ user: b }, { user: b }] } }", "defined twice"),
         ("leaf { port: 1, authorization { account: A } }", "no such account"),
+        ("leaf { remotes: [{ url: nats://a, creds: no/a }] }", "1:42: cannot read no/a"),
+        ("cluster { name: a }\ngateway { name: b, port: 2 }", "2:17: gateway.name"),
+        ("cluster { name: 'a b' }", "1:17: cluster.name"),
         ("leaf { remotes: [{ hub: true }] }", "this needs a url"),
         ("leaf { remotes: [{ url: nats://a, account: A }] }", "no such account"),
         ("leaf { remotes: [{ url: nats://a, nkey: x }] }", "nkey seed"),

@@ -71,6 +71,11 @@ impl Draft {
         Ok(())
     }
 
+    /// It counts even without a port: for mappings, and as a leaf's origin.
+    pub(super) fn name(&self) -> Option<String> {
+        self.options.name.clone()
+    }
+
     pub(super) fn finish(&self, span: Span, report: &mut Report) -> Option<RouteOptions> {
         let mut options = self.options.clone();
         if let Some(&routes) = self.places.get("routes")
@@ -81,8 +86,10 @@ impl Draft {
             let problem = Problem::new(routes, "routes need a cluster port");
             report.error(problem.help("give one with --cluster"));
         }
+        let mut places = self.places.clone();
+        places.remove("name");
         (options.listen, options.advertise) =
-            self.listener.finish("cluster", &self.places, span, report)?;
+            self.listener.finish("cluster", &places, span, report)?;
         options.authorization = authorization(&self.login, report);
         options.tuning = tuning(options.tuning, &self.login);
         options.tls = self.tls.finish(Owner::Mesh, report);

@@ -42,6 +42,7 @@ impl Draft {
     pub(super) fn finish(&self, top: &Places, report: &mut Report) -> Options {
         let mut options = Options::default();
         options.cluster = top.get("cluster").and_then(|&span| self.cluster.finish(span, report));
+        options.name = self.cluster.name().filter(|_| options.cluster.is_none());
         options.gateway = top.get("gateway").and_then(|&span| self.gateway.finish(span, report));
         if let Some(&span) = top.get("leafnodes") {
             options.leaf = self.leaf.finish(span, report);

@@ -78,15 +78,13 @@ pub(super) fn read(field: &mut Field<'_>) -> Result<Option<Remote>, Problem> {
     Ok(Some(remote))
 }
 
-/// The file is read for each dial and may come later, so one that is wrong is only a warning.
+/// The file is read here as a check, and again for each dial.
 fn file(field: &mut Field<'_>) -> Result<Credentials, Problem> {
     let path = field.path()?.ok_or_else(|| field.must_be("the path of a file"))?;
-    match read_file(field).map(|text| Creds::parse(&text)) {
-        Ok(Ok(_)) => {}
-        Ok(Err(error)) => field.warn(format!("cannot use {}: {error}", path.display())),
-        Err(problem) => field.report.warn(problem),
+    match Creds::parse(&read_file(field)?) {
+        Ok(_) => Ok(Credentials::File(path)),
+        Err(error) => Err(field.problem(format!("cannot use {}: {error}", path.display()))),
     }
-    Ok(Credentials::File(path))
 }
 
 fn seed(field: &Field<'_>) -> Result<Credentials, Problem> {
