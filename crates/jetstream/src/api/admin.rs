@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use gnatwire_jetstream_api::advisory::{Action, StreamAction};
 use gnatwire_jetstream_api::{
-    AccountLimits, ApiError, ErrorCode, Page, StreamConfig, StreamCreated, StreamInfo, StreamList,
-    StreamListRequest, StreamNames, StreamRequest, Success,
+    AccountLimits, ApiError, ErrorCode, Page, StorageKind, StreamConfig, StreamCreated, StreamInfo,
+    StreamList, StreamListRequest, StreamNames, StreamRequest, Success,
 };
 use gnatwire_store::LogId;
 use gnatwire_subject::Filter;
@@ -193,11 +193,16 @@ impl Admin<'_> {
         let committed = register.catalog.commit(Change::Doom(id));
         committed.map_err(|error| ErrorCode::StreamDelete.with(error))?;
         register.in_use.insert(id);
+        let folder = register.folder.clone();
         self.tenant.recount(Some(&config), None);
         drop(register);
 
         let host = self.tenant.hosts.write().remove(name);
         let closed = host.map(|host| host.close(Closing::StreamDeleted).wait(&self.service.engine));
+        if closed.as_ref().is_none_or(Result::is_ok) && config.storage == StorageKind::File {
+            // This can take long, so other accounts are not kept waiting. The sweep tells of a failure.
+            let _ = folder.delete(id);
+        }
         let mut register = self.service.register()?;
         register.in_use.remove(&id);
         closed.transpose()?;

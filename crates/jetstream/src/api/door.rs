@@ -77,7 +77,7 @@ impl Receiver for Door {
         let is_vouched = matches!(delivery.origin, Kind::Service | Kind::Route | Kind::Gateway);
         let stripped = if is_vouched { None } else { requester::strip(message.headers) };
         let packet = Packet {
-            tag: if delivery.origin.is_link() { FROM_LINK } else { 0 },
+            tag: if delivery.over_link { FROM_LINK } else { 0 },
             route: delivery.sid.as_bytes(),
             subject: delivery.envelope.route().as_bytes(),
             reply: message.reply.map_or(&[], |reply| reply.as_bytes()),

@@ -243,7 +243,6 @@ impl Receiver for Door {
         let message = delivery.envelope.shown();
         let mut tag = delivery.sid.first().copied().unwrap_or_default();
         let is_publish = tag == Input::Publish as u8;
-        let subject = if is_publish { message.subject } else { delivery.envelope.route() };
         let reply = message.reply.map_or(&[][..], |reply| reply.as_bytes());
         // Only a stream of this account can send a dead letter, or say that one is stored. And what
         // a stream sends is no ack or request, whatever subject a client has chosen for it.
@@ -253,10 +252,13 @@ impl Receiver for Door {
         } else if !is_publish && is_ours != (tag == Input::LetterAnswer as u8) {
             return;
         }
+        // Permissions and exports bound only the subject that a message is routed by.
+        let subject =
+            if is_publish && is_ours { message.subject } else { delivery.envelope.route() };
         let stripped = requester::strip(message.headers);
         let packet = Packet {
             tag,
-            route: if delivery.origin.is_link() { FROM_LINK } else { &[] },
+            route: if delivery.over_link { FROM_LINK } else { &[] },
             subject: subject.as_bytes(),
             reply,
             headers: stripped.as_deref().unwrap_or(message.headers),

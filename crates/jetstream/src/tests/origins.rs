@@ -1,6 +1,9 @@
 //! What is trusted, and what is held back, by where a message comes from.
 
-use gnatwire_core::routing::Kind;
+use gnatwire_core::Filter;
+use gnatwire_core::accounts::{Export, Import};
+use gnatwire_core::routing::{Envelope, Kind, Origin};
+use gnatwire_proto::{MessageRef, Token};
 use serde_json::json;
 
 use super::rig::{Machine, body, error_code};
@@ -24,6 +27,57 @@ fn a_link_is_refused_early_and_never_held() {
         assert!(answers.iter().all(|answer| error_code(&body(answer)).is_none()));
         assert_eq!(body(&answers[64])["state"]["last_seq"], 64);
     }
+}
+
+#[test]
+fn a_link_is_not_held_through_an_import_either() {
+    let mut machine = Machine::with_accounts(&["A", "B"]);
+    let (accounts, subject) = (&mut machine.broker.accounts, Filter::new("S.>").unwrap());
+    accounts.get_mut("A").unwrap().exports.push(Export::stream(subject.clone()));
+    accounts.get_mut("B").unwrap().imports.push(Import::stream("A", subject));
+    let rig = machine.start();
+    rig.on("B").create("S", json!({"storage": "memory", "max_msgs": 1}));
+    let payload = vec![0; 1 << 20];
+    rig.on("A");
+    assert!((0..40).all(|_| rig.send_as(Kind::Leaf, "S.a", "inbox.a", "", &payload).is_none()));
+    assert!(rig.send("S.a", "", &payload).is_some());
+    rig.settle();
+    assert_eq!(rig.on("B").state("S")["last_seq"], 33);
+}
+
+#[test]
+fn consumers_deliver_to_interest_that_only_a_link_has_while_it_lasts() {
+    for link in LINKS {
+        let rig = Machine::new(1).start();
+        rig.create("S", json!({}));
+        rig.consume("S", "pull");
+        let config = json!({"durable_name": "push", "deliver_subject": "far.push"});
+        rig.api("CONSUMER.CREATE.S.push", json!({"stream_name": "S", "config": config}));
+        for text in ["a", "b"] {
+            rig.publish("S.a", text);
+            let far = [rig.attach(link, "far.push"), rig.attach(link, "far.pull.*")];
+            rig.send_as(link, "$JS.API.CONSUMER.MSG.NEXT.S.pull", "far.pull.1", "", b"5");
+            let delivered: Vec<_> = rig.settle().into_iter().map(|it| it.payload).collect();
+            assert_eq!(delivered, [text; 2], "{link:?}");
+            drop(far);
+            rig.settle();
+        }
+    }
+}
+
+#[test]
+fn a_delivery_from_elsewhere_is_stored_under_the_subject_that_it_was_sent_to() {
+    let rig = Machine::new(1).start();
+    rig.create("S", json!({}));
+    let (subject, route) = (Token::new(b"S.other").unwrap(), Token::new(b"S.mine").unwrap());
+    let message = MessageRef { subject, reply: None, headers: &[], payload: &[] };
+    for origin in [Kind::Import, Kind::Service].into_iter().chain(LINKS) {
+        rig.account()
+            .batch(Origin::new(origin))
+            .publish(&Envelope::borrowed(message).routed_to(route));
+    }
+    let info = rig.api("STREAM.INFO.S", json!({"subjects_filter": ">"}));
+    assert_eq!(info["state"]["subjects"], json!({"S.mine": 6}));
 }
 
 #[test]
