@@ -8,7 +8,9 @@ mod jetstream;
 mod lifecycle;
 mod links;
 mod monitoring;
+mod tls;
 mod transcripts;
+mod websocket;
 
 use std::time::Duration;
 
