@@ -79,6 +79,7 @@ impl Leaves {
 
     pub(crate) fn start(self: &Arc<Self>) {
         if let Some(listener) = self.listener.clone() {
+            tracing::info!("Listening for leafnode connections on {}", listener.address());
             let leaves = Arc::clone(self);
             door::serve(&self.shared, LinkKind::Leaf, listener, move |stream, _| {
                 accept::accept(Arc::clone(&leaves), stream, false)
