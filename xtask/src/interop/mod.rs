@@ -1,9 +1,11 @@
 //! `cargo xtask interop`: transcripts, histories and client scenarios, each on servers of its own.
 
+mod browser;
 mod clients;
 mod crashes;
 mod crossing;
 mod histories;
+mod mixed;
 mod nats_cli;
 mod nats_cli_buckets;
 mod nats_cli_jetstream;
@@ -27,8 +29,8 @@ const LOG_LINES_SHOWN: usize = 10;
 #[derive(Debug, Args)]
 pub(crate) struct Options {
     /// What to run: SUITE, or SUITE/TEXT for its cases whose name contains TEXT. The suites are
-    /// transcripts, jetstream, histories, restarts, crashes, go, python, node, crossing and cli
-    /// [default: all]
+    /// transcripts, jetstream, histories, restarts, crashes, go, python, node, browser, crossing,
+    /// mixed and cli [default: all]
     #[arg(value_parser = Selection::parse)]
     names: Vec<Selection>,
     /// Use only this server. nats-server shows that the scenarios themselves are right
@@ -56,7 +58,9 @@ enum Suite {
     Go,
     Python,
     Node,
+    Browser,
     Crossing,
+    Mixed,
     Cli,
 }
 
@@ -137,7 +141,9 @@ impl Suite {
             Self::Go => clients::cases(&clients::go(workspace)?),
             Self::Python => clients::cases(&clients::python(workspace)?),
             Self::Node => clients::cases(&clients::node(workspace)?),
+            Self::Browser => browser::cases(workspace),
             Self::Crossing => crossing::cases(workspace),
+            Self::Mixed => mixed::cases(workspace, options.server),
             Self::Cli => nats_cli::cases(workspace),
         }
     }
