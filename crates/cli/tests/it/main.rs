@@ -9,3 +9,4 @@ mod reload;
 mod security;
 mod signals;
 mod start;
+mod topologies;
