@@ -31,7 +31,7 @@ pub use gnatwire_cluster::{
     RouteOptions, Server as ClusterMember, Tuning,
 };
 use gnatwire_cluster::{ClientAddresses, Prepared};
-use gnatwire_transport::{Address, ClientCertificates};
+use gnatwire_transport::Address;
 pub use gnatwire_transport::{Url, UrlError};
 
 use crate::Server;
@@ -52,12 +52,9 @@ impl Server {
     }
 
     /// Where the WebSocket listener sends leaf nodes, if the server takes any.
-    pub(crate) fn leaf_door(&self, listening: &ListenOptions) -> Option<LeafDoor> {
+    pub(crate) fn leaf_door(&self) -> Option<LeafDoor> {
         let door = Some(self.links.leaf_door()).filter(|door| door.is_open())?;
-        let tls = listening.websocket.as_ref()?.tls.as_ref();
-        let names_user =
-            tls.is_some_and(|tls| tls.client_certificates == ClientCertificates::NameUser);
-        Some(Arc::new(move |stream, peer| door.accept(stream, peer, names_user)))
+        Some(Arc::new(move |stream, peer, names_user| door.accept(stream, peer, names_user)))
     }
 }
 

@@ -71,7 +71,7 @@ impl Server {
             server.serve_monitor(listener, &settings.monitor_base_path);
         }
         #[cfg(feature = "cluster")]
-        let leaves = server.leaf_door(&listening);
+        let leaves = server.leaf_door();
         #[cfg(not(feature = "cluster"))]
         let leaves = None;
         server.listeners.serve(&server.broker, &server.tasks, leaves);

@@ -82,7 +82,7 @@ pub struct TlsSession {
     pub version: String,
     /// The cipher suite's name.
     pub cipher: String,
-    /// The peer's verified chain in DER, its own certificate first. Empty if it showed none.
+    /// What the peer showed, in DER. The first is its own, and is verified; the rest are as it sent them.
     pub certificates: Vec<Bytes>,
     /// Whether the certificate names the user: the listener has `verify_and_map`.
     pub names_user: bool,

@@ -38,6 +38,8 @@ const MAX_NAME_BYTES: usize = 255;
 pub struct Context {
     client: Client,
     prefix: Arc<str>,
+    /// Whether the prefix is a domain's, under which no object can be written.
+    is_domain: bool,
     timeout: Duration,
     pub(super) window: Arc<Window>,
 }
@@ -48,6 +50,7 @@ impl Context {
         Self {
             client,
             prefix: DEFAULT_PREFIX.into(),
+            is_domain: false,
             timeout: DEFAULT_TIMEOUT,
             window: Arc::default(),
         }
@@ -56,7 +59,12 @@ impl Context {
     /// Sends API requests under `prefix`, in place of `$JS.API`. Writes to buckets go
     /// [under it](Self::bucket_subject) too.
     pub fn with_prefix(self, prefix: impl ToSubject) -> Result<Self, Error> {
-        Ok(Self { prefix: prefix.to_subject()?.as_str().into(), ..self })
+        Ok(Self { prefix: prefix.to_subject()?.as_str().into(), is_domain: false, ..self })
+    }
+
+    /// Uses the JetStream of the domain `name`, across a leaf link.
+    pub fn with_domain(self, name: &str) -> Result<Self, Error> {
+        Ok(Self { is_domain: true, ..self.with_prefix(format!("$JS.{}.API", checked(name)?))? })
     }
 
     /// Waits this long for each answer, in place of 10 seconds.
@@ -88,6 +96,7 @@ impl Context {
         let subject = subject.to_subject()?;
         match &*self.prefix {
             DEFAULT_PREFIX => Ok(subject),
+            _ if self.is_domain && !subject.starts_with("$KV.") => Ok(subject),
             _ => self.subject(subject),
         }
     }

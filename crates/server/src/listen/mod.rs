@@ -17,8 +17,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// Takes a leaf node's WebSocket.
-pub(crate) type LeafDoor = Arc<dyn Fn(Stream, SocketAddr) + Send + Sync>;
+/// Takes a leaf node's WebSocket, and whether its certificate names its user.
+pub(crate) type LeafDoor = Arc<dyn Fn(Stream, SocketAddr, bool) + Send + Sync>;
 
 /// Where and how clients connect.
 #[derive(Debug, Clone, Default, PartialEq)]

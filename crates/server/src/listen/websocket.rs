@@ -51,10 +51,11 @@ async fn welcome(entrance: Entrance, leaves: Option<LeafDoor>, stream: Stream, p
             Ok(upgrade) => upgrade,
             Err(error) => return report(peer, "websocket", &error),
         };
-    if let (Endpoint::Leaf, Some(door)) = (endpoint, leaves) {
-        return door(stream, peer);
-    }
     let options = acceptor.options();
+    if let (Endpoint::Leaf, Some(door)) = (endpoint, leaves) {
+        let tls = tls_session(&stream, options.tls.as_ref());
+        return door(stream, peer, tls.is_some_and(|tls| tls.names_user));
+    }
     let mut arrival = entrance.arrival(peer, options.advertise.as_ref());
     arrival.connection_type = ConnectionType::WebSocket;
     arrival.tls_required = options.tls.is_some();
