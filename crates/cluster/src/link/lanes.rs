@@ -227,7 +227,8 @@ impl Lanes {
         let filter = str::from_utf8(&reply).ok().and_then(|text| Filter::new(text).ok());
         let Some(filter) = filter.filter(Filter::is_literal) else { return false };
         self.sweep_returns(now);
-        if self.returns.renew(account, &filter, now) {
+        if self.returns.renew(account, &filter, now) || self.returns.len() >= link.spec.max_interest
+        {
             return false;
         }
         self.next_sid += 1;

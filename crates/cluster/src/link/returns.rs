@@ -72,6 +72,10 @@ impl Returns {
         covered.iter().filter_map(|key| self.open.remove(key)).collect()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.open.len()
+    }
+
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.ends.front().map(|(end, _)| *end)
     }

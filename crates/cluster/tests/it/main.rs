@@ -5,3 +5,4 @@ mod gateway;
 mod leaf;
 mod rig;
 mod route;
+mod topologies;
