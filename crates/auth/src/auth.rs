@@ -65,10 +65,10 @@ impl Auth {
                 let trust = Trust::new(&operator)?;
                 let settings = Settings::new(&operator, &trust, &core)?;
                 let directory = Directory::open(weak, trust, &operator.resolver)?;
-                match directory.preload(&settings).pop() {
-                    Some(problem) => Err(Error::new("resolver_preload", problem)),
-                    None => Ok((directory, settings)),
-                }
+                directory.check_room(&settings)?;
+                directory.preload(&settings);
+                directory.store_preloaded()?;
+                Ok::<_, Error>((directory, settings))
             });
             let opened =
                 opening.await.map_err(|_| Error::new("resolver", "it was interrupted"))??;
@@ -111,7 +111,9 @@ impl Auth {
                 if current.as_ref() != Some(&operator.resolver) {
                     return Err(Error::new("resolver", FIXED));
                 }
-                Some(Settings::new(operator, &trust, broker)?)
+                let settings = Settings::new(operator, &trust, broker)?;
+                service.directory.check_room(&settings)?;
+                Some(settings)
             }
             _ => return Err(Error::new("operator", FIXED)),
         };
@@ -180,11 +182,18 @@ impl Auth {
 
 impl Prepared {
     /// Puts the options in force, and has every open connection judged by them.
+    ///
+    /// # Panics
+    /// In operator mode, outside a tokio runtime.
     pub fn apply(self) {
         if let (Some(service), Some(settings)) = (&self.auth.0.service, &self.settings) {
-            for problem in service.directory.preload(settings) {
-                tracing::error!("resolver_preload: {problem}");
-            }
+            service.directory.preload(settings);
+            let directory = Arc::clone(&service.directory);
+            self.auth.0.tasks.tracker.spawn_blocking(move || {
+                if let Err(error) = directory.store_preloaded() {
+                    tracing::error!("{error}. It is in force, and the next reload tries again");
+                }
+            });
         }
         self.install();
     }

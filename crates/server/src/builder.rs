@@ -38,6 +38,8 @@ pub struct ServerBuilder {
     pub(crate) monitor: Option<String>,
     #[cfg(feature = "jetstream")]
     pub(crate) jetstream: Option<crate::jetstream::Options>,
+    /// Whether the program itself has set `tls`, and `auth`. A file without them then leaves them.
+    is_own: (bool, bool),
     /// A Cargo feature that a configuration file needs, and that is off.
     missing_feature: Option<&'static str>,
 }
@@ -78,7 +80,7 @@ impl ServerBuilder {
     /// Has clients on that port use TLS.
     #[cfg(feature = "tls")]
     pub fn tls(self, options: TlsOptions) -> Self {
-        Self { tls: Some(options), ..self }
+        Self { tls: Some(options), is_own: (true, self.is_own.1), ..self }
     }
 
     /// Lets clients choose whether to use [`tls`](Self::tls).
@@ -123,7 +125,7 @@ impl ServerBuilder {
     /// ```
     #[cfg(feature = "auth")]
     pub fn auth(self, options: crate::auth::Options) -> Self {
-        Self { auth: options, ..self }
+        Self { auth: options, is_own: (self.is_own.0, true), ..self }
     }
 
     /// Has your own code say who may connect, in place of any configured users.
@@ -182,7 +184,8 @@ impl ServerBuilder {
         Self { jetstream: Some(options), ..self }
     }
 
-    /// Takes the options and addresses of a configuration file, in place of any set so far. As with
+    /// Takes the options and addresses of a configuration file, in place of any set so far; but
+    /// users or TLS that the program has set are kept if the file has none. As with
     /// nats-server, a file that names no address listens on `0.0.0.0:4222`. Its settings for a whole
     /// process, such as the log file, are left to you.
     ///
@@ -201,23 +204,26 @@ impl ServerBuilder {
             ("jetstream", cfg!(feature = "jetstream")),
         ];
         let missing = config.features().into_iter().find(|&name| !on.contains(&(name, true)));
+        let keeps_tls = self.is_own.0 && config.tls.is_none();
+        let keeps_auth = self.is_own.1 && !config.features().contains(&"auth");
         Self {
             options: config.broker.clone(),
             name: self.name,
             listen: Some(config.listen.to_string()),
             advertise: config.client_advertise.as_ref().map(Address::to_string),
-            tls: config.tls.clone(),
-            allow_non_tls: config.allow_non_tls,
+            tls: if keeps_tls { self.tls } else { config.tls.clone() },
+            allow_non_tls: if keeps_tls { self.allow_non_tls } else { config.allow_non_tls },
             websocket: config.websocket.clone(),
             authenticator: self.authenticator,
             #[cfg(feature = "auth")]
-            auth: config.auth.clone(),
+            auth: if keeps_auth { self.auth } else { config.auth.clone() },
             #[cfg(feature = "cluster")]
             links: config.links.clone(),
             monitor_base_path: config.monitor_base_path.clone(),
             monitor: config.monitor.as_ref().map(Address::to_string),
             #[cfg(feature = "jetstream")]
             jetstream: config.jetstream.clone(),
+            is_own: (keeps_tls, keeps_auth),
             missing_feature: missing,
         }
     }

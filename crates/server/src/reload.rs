@@ -52,7 +52,7 @@ impl Server {
         #[cfg(feature = "auth")]
         let auth = self.auth.prepare(next.auth.clone(), &options).map_err(StartError::from)?;
         #[cfg(feature = "jetstream")]
-        let jetstream = self.prepare_jetstream(next.jetstream.clone(), &options)?;
+        let jetstream = self.prepare_jetstream(self.with_default_streams(&now, &next), &options)?;
 
         self.broker.reload(options).map_err(StartError::from)?;
         if let Some(custom) = &next.authenticator {
@@ -70,5 +70,24 @@ impl Server {
         self.jetstream.iter().for_each(|js| crate::links::tell_of_jetstream(&self.links, js));
         self.broker.reviewed().await;
         Ok(())
+    }
+
+    /// JetStream's next options. The default account has JetStream only while there is no other,
+    /// but a reload that adds one must not take its streams away.
+    #[cfg(feature = "jetstream")]
+    fn with_default_streams(
+        &self,
+        now: &ServerBuilder,
+        next: &ServerBuilder,
+    ) -> Option<crate::jetstream::Options> {
+        use crate::accounts::DEFAULT;
+        let mut options = next.jetstream.clone()?;
+        let is_listed =
+            now.jetstream.as_ref().is_some_and(|now| now.accounts.contains_key(DEFAULT));
+        let mut served = self.jetstream.iter().flat_map(|jetstream| jetstream.accounts());
+        if !is_listed && served.any(|(name, info)| name == DEFAULT && info.streams > 0) {
+            options.accounts.entry(DEFAULT.to_owned()).or_default();
+        }
+        Some(options)
     }
 }

@@ -35,6 +35,8 @@ pub(crate) struct Directory {
 #[derive(Default)]
 struct Ledger {
     preloaded: Accounts,
+    /// Preloaded accounts that are in force, and not yet in the resolver's directory.
+    unstored: BTreeSet<String>,
     /// When the last JWT of each deleted account was issued, so that no peer brings it back.
     deleted: BTreeMap<String, Seconds>,
     /// What has been logged and still holds.
@@ -110,8 +112,23 @@ impl Directory {
         Arc::clone(&self.accounts.read())
     }
 
-    /// Takes in what differs from the last preload. Returns what could not be stored.
-    pub(crate) fn preload(&self, settings: &Settings) -> Vec<String> {
+    /// Checks that the resolver's limit leaves room for the accounts of `settings`.
+    pub(crate) fn check_room(&self, settings: &Settings) -> Result<(), Error> {
+        let Some(limit) = self.full().and_then(|full| full.limit) else { return Ok(()) };
+        let held = self.unexpired();
+        let is_new = |key: &&String| !held.iter().any(|account| account.key() == *key);
+        match settings.preload.keys().filter(is_new).count() {
+            new if new > 0 && held.len() + new > limit => Err(Error::new(
+                "resolver_preload",
+                format!("the resolver holds its limit of {limit} accounts"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Puts in force what differs from the last preload. The options hold those JWTs, so they need
+    /// not wait for [`store_preloaded`](Self::store_preloaded), and this cannot fail.
+    pub(crate) fn preload(&self, settings: &Settings) {
         let mut ledger = self.ledger.lock();
         let mut accounts = Accounts::clone(&self.snapshot());
         let before = std::mem::replace(&mut ledger.preloaded, settings.preload.clone());
@@ -119,16 +136,28 @@ impl Directory {
         if self.full.is_none() {
             accounts.retain(|key, _| settings.preload.contains_key(key));
         }
-        let mut faults = Vec::new();
         for (key, account) in &settings.preload {
             if before.get(key).is_none_or(|old| old.jwt != account.jwt)
-                && let Err(problem) = self.put(&ledger, &mut accounts, account, source)
+                && self.put(&ledger, &mut accounts, account, source) == Ok(true)
             {
-                faults.push(format!("account {key}: {problem}"));
+                ledger.unstored.insert(key.clone());
             }
         }
         self.publish(&mut ledger, Arc::new(accounts));
-        faults
+    }
+
+    /// Writes the preloaded accounts to the resolver's directory. What fails is tried again next time.
+    pub(crate) fn store_preloaded(&self) -> Result<(), Error> {
+        let mut ledger = self.ledger.lock();
+        while let Some(key) = ledger.unstored.first() {
+            if let (Some((_, store)), Some(account)) = (&self.full, self.get(key)) {
+                let failed =
+                    |cause| Error::io("resolver_preload", format!("cannot store {key}"), cause);
+                store.write(key, &account.jwt).map_err(failed)?;
+            }
+            ledger.unstored.pop_first();
+        }
+        Ok(())
     }
 
     /// Stores as many as it can. The error is the last one's.
@@ -166,7 +195,7 @@ impl Directory {
         if !wanted {
             return Ok(false);
         }
-        if let Some((options, store)) = &self.full {
+        if let Some((options, store)) = self.full.as_ref().filter(|_| source != Source::Preload) {
             if let Some(limit) = options.limit.filter(|&limit| accounts.len() >= limit) {
                 let now = jwt::now();
                 let others = accounts.values().filter(|other| other.key() != key);

@@ -107,7 +107,9 @@ impl Verifier {
         if self.0.passed.lock().recall(tag) {
             return true;
         }
-        let name = self.tag(&[attempt.name]).first_chunk().copied().map_or(0, u64::from_le_bytes);
+        // Invented names share one turn, or a burst of them would crowd out the real ones.
+        let name = attempt.expected.map(|_| self.tag(&[attempt.name]));
+        let name = name.and_then(|tag| tag.first_chunk().copied()).map_or(0, u64::from_le_bytes);
         let share = Share::new(&self.0, tag);
         *share.verdict.get_or_init(|| self.hash(attempt, Claimant { source, name }, tag)).await
     }

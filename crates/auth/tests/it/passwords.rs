@@ -63,16 +63,23 @@ async fn a_password_admits_its_own_user_to_its_own_account() {
 async fn a_crowd_with_one_good_password_is_admitted_amid_a_flood_of_bad_ones() {
     let users = [User::password("a", hash("one")), User::password("b", hash("two"))];
     let table = UserTable::new(&users, Verifier::new(1.try_into().unwrap())).unwrap();
-    let bad = (0..1100).map(|n| login(ConnectionType::Standard, "a", &n.to_string(), ""));
+    let name = |n| if n % 2 == 0 { "a".to_owned() } else { format!("invented{n}") };
+    let bad = (0..1100).map(|n| login(ConnectionType::Standard, &name(n), &n.to_string(), ""));
     let good = (0..2000).map(|_| login(ConnectionType::Standard, "b", "two", ""));
     let (bad, good): (Vec<_>, Vec<_>) = (bad.collect(), good.collect());
-    let flood = join_all(bad.iter().map(|login| table.authenticate(login)));
+    let checked = std::cell::Cell::new(0);
+    let flood = join_all(bad.iter().map(async |login| {
+        assert!(table.authenticate(login).await.is_err());
+        checked.set(checked.get() + 1);
+    }));
     let crowd = join_all(good.iter().map(|login| table.authenticate(login)));
     tokio::select! {
         biased;
         _ = flood => panic!("the whole flood was checked first"),
         grants = crowd => assert!(grants.iter().all(Result::is_ok)),
     }
+    // Those that found the queue full, and a few turns.
+    assert!(checked.get() < 100, "{} went first", checked.get());
 }
 
 #[tokio::test]

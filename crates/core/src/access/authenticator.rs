@@ -33,7 +33,8 @@ pub trait Authenticator: Send + Sync + 'static {
     async fn authenticate(&self, login: &Login) -> Result<Grant, Denial>;
 
     /// Judges an open connection again, after a reload or a [`recheck`](crate::Broker::recheck).
-    /// Nothing is read from it meanwhile. It is closed if it is denied or its account would change.
+    /// Nothing is read from it meanwhile. It is closed if it is denied or its account would change,
+    /// or after a minute without a verdict.
     async fn review(&self, login: &Login, _grant: &Grant) -> Result<Grant, Denial> {
         self.authenticate(login).await
     }

@@ -118,20 +118,24 @@ fn resolve<'a>(
     graph: &mut Graph<'a>,
 ) -> Result<(Terms, Rename), String> {
     let exporter = all.get(import.account.as_str()).ok_or("there is no such account")?;
-    let export = covering(&exporter.exports, import).ok_or("it is not exported")?;
+    let exports = narrowest(&exporter.exports, import);
+    let export = *exports.first().ok_or("it is not exported")?;
     let named_at = |at: std::num::NonZeroUsize| import.subject.tokens().nth(at.get() - 1);
-    if export.accounts.as_ref().is_some_and(|allowed| !allowed.iter().any(|a| a == importer))
-        || export.account_token_position.is_some_and(|at| named_at(at) != Some(importer))
-    {
+    let refuses = |export: &&Export| {
+        export.accounts.as_ref().is_some_and(|allowed| !allowed.iter().any(|a| a == importer))
+            || export.account_token_position.is_some_and(|at| named_at(at) != Some(importer))
+    };
+    if exports.iter().any(refuses) {
         return Err("it is not exported to this account".to_owned());
     }
-    let rename = match &import.to {
-        Some(to) => Rename::new(&import.subject, to)?,
-        None => Rename::same(&import.subject),
-    };
-    let (from, into, rename) = match import.kind {
-        Sharing::Stream => (import.account.as_str(), importer, rename),
-        Sharing::Service => (importer, import.account.as_str(), rename.reversed()),
+    let (subject, exporter) = (&import.subject, import.account.as_str());
+    let rename =
+        || import.to.as_ref().map_or(Ok(Rename::same(subject)), |to| Rename::new(subject, to));
+    let funnelled = import.to.as_ref().filter(|_| subject.is_literal());
+    let (from, into, rename) = match (import.kind, funnelled.and_then(|to| Filter::new(to).ok())) {
+        (Sharing::Stream, _) => (exporter, importer, rename()?),
+        (Sharing::Service, Some(many)) => (importer, exporter, Rename::funnel(many, subject)),
+        (Sharing::Service, None) => (importer, exporter, rename()?.reversed()),
     };
     let edge = Edge { takes: rename.from.clone(), into, gives: rename.to.clone() };
     let twins = |other: &Edge<'_>| {
@@ -148,12 +152,15 @@ fn resolve<'a>(
     Ok((Terms { importer, import, response_type, response_threshold }, rename))
 }
 
-/// The export that decides on `import`: the narrowest of those that cover it, so that a private one
-/// holds beside a wider public one.
-fn covering<'a>(exports: &'a [Export], import: &Import) -> Option<&'a Export> {
+/// The exports that decide on `import`: those that cover it and have no narrower one that does. So a
+/// private export holds beside a wider public one, in whatever order they are written.
+fn narrowest<'a>(exports: &'a [Export], import: &Import) -> Vec<&'a Export> {
     let covers = |e: &&Export| e.kind == import.kind && import.subject.is_subset_of(&e.subject);
-    let usable = exports.iter().filter(covers).filter(|export| export_problem(export).is_none());
-    usable.reduce(|best, next| if best.subject.is_subset_of(&next.subject) { best } else { next })
+    let all: Vec<_> =
+        exports.iter().filter(covers).filter(|e| export_problem(e).is_none()).collect();
+    let is_inside =
+        |a: &Export, b: &Export| a.subject != b.subject && a.subject.is_subset_of(&b.subject);
+    all.iter().copied().filter(|export| !all.iter().any(|other| is_inside(other, export))).collect()
 }
 
 /// Whether what `new` gives could come back to be taken by it in the account `from`.

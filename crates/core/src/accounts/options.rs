@@ -169,6 +169,7 @@ pub struct Import {
     pub subject: Filter,
     /// The subjects as this account names them, if differently. Each wildcard of `subject` stands
     /// here once: as `*` for the next in order, as `$1` or `{{wildcard(1)}}` for the first, or as `>`.
+    /// A service on one subject may also be given many.
     pub to: Option<String>,
     /// Whether a service is told which user and host asked, and not just which account.
     pub share: bool,

@@ -43,6 +43,11 @@ impl Rename {
         Ok(Self { from: from.clone(), to, places })
     }
 
+    /// Turns all of `from` into the one subject `to`. That cannot be undone, which a service needs not.
+    pub(super) fn funnel(from: Filter, to: &Filter) -> Self {
+        Self { from, ..Self::same(to) }
+    }
+
     pub(super) fn same(filter: &Filter) -> Self {
         let wild = |(at, token)| matches!(token, "*" | ">").then_some(at);
         let places = filter.tokens().enumerate().map(wild).collect();

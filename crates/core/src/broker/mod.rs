@@ -73,8 +73,7 @@ pub(crate) struct Shared {
     pub(crate) jetstream: OnceLock<u32>,
     pub(crate) registry: Registry,
     pub(crate) read_buffers: Arc<ReadBuffers>,
-    /// For the lines about failed logins.
-    pub(crate) denials: LogBudget,
+    refusals: LogBudget,
     pub(crate) tasks: TaskTracker,
     directory: Directory,
     authenticator: RwLock<Option<Arc<dyn Authenticator>>>,
@@ -109,7 +108,7 @@ impl Broker {
             jetstream: OnceLock::new(),
             registry: Registry::default(),
             read_buffers: Arc::default(),
-            denials: LogBudget::default(),
+            refusals: LogBudget::default(),
             tasks: TaskTracker::new(),
             authenticator: RwLock::new(None),
             access_generation: AtomicU64::new(0),
@@ -181,6 +180,12 @@ impl Broker {
     /// Counts a connection that has a handshake to make before it can be [served](Self::serve).
     pub fn greet(&self, arrival: Arrival) -> Greeting {
         Greeting::new(self, arrival)
+    }
+
+    /// Whether one more stranger's failure may be logged as an error. Beyond 20 a second, they are for
+    /// the debug log.
+    pub fn may_log_refusal(&self) -> bool {
+        self.0.refusals.admits()
     }
 
     /// Tells clients to move to another server, waits `lame_duck_grace_period`, and then closes

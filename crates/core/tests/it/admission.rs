@@ -132,6 +132,16 @@ async fn open_connections_and_subscriptions_are_judged_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_review_may_take_a_minute() {
+    let broker = broker(|_| {});
+    let mut wire = Wire::login(&broker, "undecided", "").await;
+    set_users(&broker, []);
+    let began = Instant::now();
+    assert_eq!(wire.frame().await, "-ERR 'Authentication Timeout'");
+    assert_eq!(began.elapsed().as_secs(), 60);
+}
+
+#[tokio::test(start_paused = true)]
 async fn turning_authentication_on_keeps_only_those_who_brought_credentials() {
     let broker = broker(|_| {});
     let mut known = Wire::login(&broker, "a", "").await;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use gnatwire_core::access::Grant;
 use gnatwire_core::accounts::{Export, Import, Mapping, REQUEST_INFO, ResponseType};
+use gnatwire_core::routing::{Envelope, Kind, Origin};
 use gnatwire_core::{Broker, Client, Options, RequestError};
+use gnatwire_proto::{MessageRef, Token};
 
 use crate::users::{account, accounts, filter, set_users, waiting};
 use crate::wire::Wire;
@@ -135,6 +137,33 @@ async fn every_forged_copy_of_the_callers_header_is_replaced() {
 }
 
 #[tokio::test]
+async fn an_answer_can_be_answered_and_many_subjects_can_lead_to_one_service() {
+    let import = Import::service("A", filter("svc")).to("ask.>");
+    let (_broker, a, b) = start(sharing(Export::service(filter("svc")), import));
+    let (mut asked, mut thanked) =
+        (a.subscribe("svc").await.unwrap(), a.subscribe("t").await.unwrap());
+    let (mut answers, stray) = (b.subscribe("r").await.unwrap(), b.subscribe("t").await.unwrap());
+    b.publish_with_reply("ask.any.thing", "r", "").await.unwrap();
+    let reply = asked.next().await.unwrap().unwrap().reply.unwrap();
+    a.publish_with_reply(reply, "t", "").await.unwrap();
+    b.respond(&answers.next().await.unwrap().unwrap(), "").await.unwrap();
+    assert_eq!((waiting(&mut thanked).await.len(), stray.pending()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_consumers_delivery_into_a_service_names_no_subject_of_its_own() {
+    let (broker, a, _) = start(service(|export| export));
+    let mut requests = a.subscribe("svc.>").await.unwrap();
+    let token = |text: &'static str| Token::new(text.as_bytes()).unwrap();
+    let mut stored = MessageRef::new(token("svc.other"), b"");
+    stored.reply = Some(token("$JS.ACK.S.c.1.1.1.1.0"));
+    let delivery = Envelope::borrowed(stored).routed_to(token("ask.x"));
+    broker.account("B").unwrap().batch(Origin::new(Kind::Internal)).publish(&delivery);
+    let request = requests.next().await.unwrap().unwrap();
+    assert!(request.subject == "svc.x" && request.reply.unwrap().starts_with("_R_."));
+}
+
+#[tokio::test]
 async fn a_cycle_that_only_mappings_make_ends() {
     let side = |other| {
         account()
@@ -183,8 +212,14 @@ fn an_import_that_is_not_granted_or_would_loop_is_refused() {
     let ring = |from| account().export(stream("t")).import(Import::stream(from, filter("t")));
     let mut beside_public = sharing(stream(">"), import("t"));
     beside_public.accounts.get_mut("A").unwrap().exports.push(stream("t").only_for(["C"]));
+    let mut crosswise = sharing(stream("t.b.*"), import("t.b.x"));
+    crosswise.accounts.get_mut("A").unwrap().exports.push(stream("t.*.x").only_for(["C"]));
+    let mut reversed = crosswise.clone();
+    reversed.accounts.get_mut("A").unwrap().exports.reverse();
 
     for (options, why) in [
+        (crosswise, "not exported to this account"),
+        (reversed, "not exported to this account"),
         (sharing(stream("t.*"), import("t.>")), "not exported"),
         (sharing(Export::service(filter("t")), import("t")), "not exported"),
         (sharing(stream("t").only_for(["C"]), import("t")), "not exported to this account"),

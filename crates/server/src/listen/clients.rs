@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use gnatwire_core::{CloseReason, Greeting};
+use gnatwire_core::{Broker, CloseReason, Greeting};
 use gnatwire_transport::{HandshakeError, HandshakeFirst, Stream, TlsAcceptor};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
 use tokio::time::{timeout, timeout_at};
@@ -38,12 +38,16 @@ pub(super) fn serve(entrance: Entrance) {
             (arrival.tls_required, arrival.tls_available) = (!optional, optional);
             arrival.tls_verify = tls.client_certificates.are_required();
             let greeting = entrance.broker.greet(arrival);
-            entrance.spawn(Handshake { acceptor, optional, peer }.run(greeting, socket.into()));
+            entrance.spawn(
+                Handshake { broker: entrance.broker.clone(), acceptor, optional, peer }
+                    .run(greeting, socket.into()),
+            );
         }
     });
 }
 
 struct Handshake {
+    broker: Broker,
     acceptor: TlsAcceptor,
     /// A client may do without.
     optional: bool,
@@ -70,7 +74,7 @@ impl Handshake {
                 greeting.serve(reader, writer);
             }
             Err(Failure::Tls(error)) => {
-                report(self.peer, "TLS", &error);
+                report(&self.broker, self.peer, "TLS", &error);
                 greeting.fail(CloseReason::TlsHandshake);
             }
             Err(Failure::Refused(reason)) => greeting.fail(reason),
@@ -108,17 +112,21 @@ impl Handshake {
             Ok(Ok(true)) => {}
             Ok(Ok(false)) | Err(_) if self.optional => return Ok(stream),
             Ok(Ok(false)) => {
-                tracing::error!(
-                    "{} - TLS handshake error: the client does not speak TLS",
-                    self.peer
-                );
+                if self.broker.may_log_refusal() {
+                    tracing::error!(
+                        "{} - TLS handshake error: the client does not speak TLS",
+                        self.peer
+                    );
+                }
                 return Err(refuse(stream, TLS_REQUIRED, CloseReason::TlsRequired).await);
             }
             Ok(Err(error)) => return Err(error.into()),
             Err(elapsed) => return Err(elapsed.into()),
         }
         if !self.acceptor.admits(self.peer.ip()) {
-            tracing::warn!("{} - Rejecting connection due to TLS rate limiting", self.peer);
+            if self.broker.may_log_refusal() {
+                tracing::warn!("{} - Rejecting connection due to TLS rate limiting", self.peer);
+            }
             return Err(refuse(stream, THROTTLED, CloseReason::MaxConnections).await);
         }
         Ok(timeout_at(deadline, self.acceptor.accept(stream)).await??)

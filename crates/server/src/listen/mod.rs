@@ -30,6 +30,16 @@ pub(crate) struct ListenOptions {
     pub(crate) websocket: Option<WebSocketOptions>,
 }
 
+impl ListenOptions {
+    /// On each of the two ports, whether certificates name users.
+    fn maps_certificates(&self) -> [bool; 2] {
+        [self.tls.as_ref(), self.websocket.as_ref().and_then(|websocket| websocket.tls.as_ref())]
+            .map(|tls| {
+                tls.is_some_and(|tls| tls.client_certificates == ClientCertificates::NameUser)
+            })
+    }
+}
+
 /// The ports for clients cannot be opened, or changed, as asked.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -145,6 +155,10 @@ impl Listeners {
         if options.clients != old.options.clients {
             return Err(ListenersError::Fixed("listen"));
         }
+        // Open connections would go on being judged by the old rule.
+        if options.maps_certificates() != old.options.maps_certificates() {
+            return Err(ListenersError::Fixed("verify_and_map"));
+        }
         let mut certificates = Vec::new();
         let tls = match (&old.tls, &options.tls) {
             (Some(acceptor), Some(tls)) => {
@@ -229,8 +243,8 @@ fn tls_session(stream: &Stream, options: Option<&TlsOptions>) -> Option<TlsSessi
 }
 
 /// A peer that only opens the port and leaves, as health checks do, is not an error.
-fn report(peer: SocketAddr, what: &str, error: &HandshakeError) {
-    if error.kind() == HandshakeErrorKind::Closed {
+fn report(broker: &Broker, peer: SocketAddr, what: &str, error: &HandshakeError) {
+    if error.kind() == HandshakeErrorKind::Closed || !broker.may_log_refusal() {
         tracing::debug!("{peer} - {what} handshake error: {error}");
     } else {
         tracing::error!("{peer} - {what} handshake error: {error}");

@@ -49,7 +49,7 @@ async fn welcome(entrance: Entrance, leaves: Option<LeafDoor>, stream: Stream, p
     let Upgrade { stream, endpoint, cookies, .. } =
         match acceptor.accept(stream, leaves.is_some()).await {
             Ok(upgrade) => upgrade,
-            Err(error) => return report(peer, "websocket", &error),
+            Err(error) => return report(&entrance.broker, peer, "websocket", &error),
         };
     let options = acceptor.options();
     if let (Endpoint::Leaf, Some(door)) = (endpoint, leaves) {

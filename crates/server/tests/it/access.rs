@@ -117,3 +117,23 @@ async fn monitoring_shows_who_is_connected_and_no_secret() {
     }
     assert!(!format!("{server:?} {:?}", server.settings()).contains("planted"));
 }
+
+#[tokio::test]
+async fn a_file_without_users_leaves_those_that_the_program_has_set() {
+    let open = gnatwire::Config::parse("listen: 127.0.0.1:-1").unwrap();
+    let users = auth::Options::default().with_user(User::password("u", "p"));
+    let server = Server::builder().auth(users).config(&open).start().await.unwrap();
+    assert!(login(&server, "u", "wrong").await.is_none());
+}
+
+#[tokio::test]
+async fn a_first_account_does_not_take_the_default_accounts_streams_away() {
+    use gnatwire::jetstream::{Options, StreamConfig};
+    let server = Server::builder().jetstream(Options::temporary()).start().await.unwrap();
+    let jetstream = server.jetstream().unwrap();
+    jetstream.create_stream(StreamConfig::new("S")).await.unwrap();
+    for name in ["A", "B"] {
+        server.reload(server.settings().account(name, AccountOptions::default())).await.unwrap();
+        assert_eq!(jetstream.stream_names().await.unwrap(), ["S"]);
+    }
+}

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use gnatwire_proto::TokenBuf;
 use tokio::time::Instant;
@@ -17,6 +17,9 @@ use crate::access::{Authenticator, Credentials, Denial, Grant, Guard, Login};
 use crate::options::LONGEST_TIME;
 use crate::routing::{Attachment, Kind, Seat};
 use crate::{CloseReason, Violation};
+
+/// All connections are reviewed at once, and may have to queue for their authenticator.
+const REVIEW_TIME: Duration = Duration::from_secs(60);
 
 type Verdict = Pin<Box<dyn Future<Output = Result<Grant, Denial>> + Send>>;
 
@@ -78,7 +81,8 @@ impl Session {
         let held = is_review.then(|| self.admission.grant.as_deref().cloned().unwrap_or_default());
         if is_review || self.admission.deadline.is_none() {
             let timeout = authenticator.challenge(self.hello.arrival.connection_type).timeout;
-            self.admission.deadline = Some(now + timeout.min(LONGEST_TIME));
+            let least = if is_review { REVIEW_TIME } else { Duration::ZERO };
+            self.admission.deadline = Some(now + timeout.clamp(least, LONGEST_TIME));
         }
         self.admission.standing = Standing::Judging(judge(authenticator, self.login(), held));
     }
@@ -150,7 +154,7 @@ impl Session {
     /// Logs a denial. A newcomer is not told which of its credentials' faults was found.
     fn explain(&self, denial: &Denial, is_first: bool) -> CloseReason {
         let why = denial.to_string();
-        match self.broker.shared().denials.admits() {
+        match self.broker.may_log_refusal() {
             true => tracing::error!("{} - authentication error: {why:?}", self.peer),
             false => tracing::debug!("{} - authentication error: {why:?}", self.peer),
         }

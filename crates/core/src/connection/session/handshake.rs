@@ -52,7 +52,10 @@ impl Session {
             true => self.last_connect().updated(&json),
         };
         let connect = connect.map_err(|error| {
-            tracing::error!("{} - Cannot read CONNECT: {error}", self.peer);
+            match self.broker.may_log_refusal() {
+                true => tracing::error!("{} - Cannot read CONNECT: {error}", self.peer),
+                false => tracing::debug!("{} - Cannot read CONNECT: {error}", self.peer),
+            }
             CloseReason::ProtocolViolation
         })?;
         tracing::trace!("{} - <<- [CONNECT {connect:?}]", self.peer);
