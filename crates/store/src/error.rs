@@ -71,6 +71,13 @@ pub enum StoreError {
     /// The layer above refused one of its own records.
     #[error(transparent)]
     BadNote(#[from] BadNote),
+    /// What another replica sent is malformed, or does not follow on from this log. Nothing changed.
+    #[error("a replica's data was refused: {0}")]
+    BadBatch(&'static str),
+    /// This message is damaged here, and other replicas should have it. Nothing changed; a later try
+    /// works once it has been [patched](crate::Store::patch).
+    #[error("message {0} is damaged, and awaits repair from another replica")]
+    AwaitsRepair(crate::Sequence),
     /// A subject over 65,535 bytes, or a message over 1 GiB.
     #[error("the message is too large to store")]
     TooLarge,
@@ -83,10 +90,10 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    /// Whether nothing was harmed, and the same call may work once space or descriptors are free.
-    /// From [`Store::finish_write`](crate::Store::finish_write), every error stops the store.
+    /// Whether nothing was harmed, and the same call may work once space or descriptors are free, or
+    /// a repair is made. From [`Store::finish_write`](crate::Store::finish_write), every error stops the store.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Full(_) | Self::NoDescriptors(_))
+        matches!(self, Self::Full(_) | Self::NoDescriptors(_) | Self::AwaitsRepair(_))
     }
 
     pub(crate) fn damaged(path: &Path, what: impl Into<String>) -> Self {

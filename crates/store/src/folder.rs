@@ -1,5 +1,7 @@
 //! The store directory.
 
+mod replica;
+
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,8 +10,9 @@ use std::sync::Arc;
 use crate::files::log_files::LogFiles;
 use crate::files::reserve::Need;
 use crate::files::shared::Shared;
-use crate::files::{head, if_present, read_up_to};
+use crate::files::{ballot, head, if_present, read_up_to};
 use crate::format::{Magic, STAMP_LEN, VERSION};
+use crate::store::Opening;
 use crate::{Disk, DiskFile, FolderError, FolderOptions, LogId, Replay, Store, StoreError};
 
 const MARKER: &str = "gnatwire.store";
@@ -27,6 +30,15 @@ impl Folder {
     /// It refuses a directory that is in use, is nats-server's or has a newer format, and then changes
     /// nothing in it.
     pub fn open(
+        disk: Arc<dyn Disk>,
+        path: &Path,
+        options: FolderOptions,
+    ) -> Result<Self, FolderError> {
+        Self::open_under(None, disk, path, options)
+    }
+
+    fn open_under(
+        parent: Option<Arc<Shared>>,
         disk: Arc<dyn Disk>,
         path: &Path,
         options: FolderOptions,
@@ -66,7 +78,7 @@ impl Folder {
                 disk.remove(&path.join(name)).map_err(failed)?;
             }
         }
-        Ok(Self(Arc::new(Shared::new(disk, path, options, marker).map_err(failed)?)))
+        Ok(Self(Arc::new(Shared::new(disk, path, options, marker, parent).map_err(failed)?)))
     }
 
     /// Where it is.
@@ -115,15 +127,16 @@ impl Folder {
         up_to: Option<u64>,
         replay: &mut dyn Replay,
     ) -> Result<Store, StoreError> {
-        let store = Store::recover(LogFiles::new(&self.0, id), up_to, replay);
+        let store = Store::recover(LogFiles::new(&self.0, id), up_to, replay, Opening::Lone);
         self.0.restock_spares();
         store
     }
 
-    /// Deletes a log for good, if it exists. This works on a full disk.
+    /// Deletes a log and its ballot for good, if it exists. This works on a full disk.
     pub fn delete(&self, id: LogId) -> io::Result<()> {
         self.clear_limbo(id)?;
         if_present(self.move_log(id, &self.dir(id, LIMBO)))?;
+        ballot::remove(self.ballots(), id)?;
         self.clear_limbo(id).inspect(|()| self.0.reserve.recoup())
     }
 

@@ -19,6 +19,9 @@ pub struct FolderOptions {
     /// Disk space held back so that removals, checkpoints and compaction work on a full disk. No more
     /// than an eighth of the free space is taken. 24 MiB by default.
     pub reserve_bytes: u64,
+    /// How far back a replica serves batches to others, and holds back compaction for them. One that
+    /// is further behind needs a fill. 256 MiB by default.
+    pub history_bytes: u64,
 }
 
 impl Default for FolderOptions {
@@ -30,11 +33,24 @@ impl Default for FolderOptions {
             page_messages: 1024,
             checkpoint_bytes: 32 << 20,
             reserve_bytes: 24 << 20,
+            history_bytes: 256 << 20,
         }
     }
 }
 
 impl FolderOptions {
+    /// For logs in memory, where waste costs more and copying less.
+    pub(crate) fn for_memory(self) -> Self {
+        Self {
+            cache_bytes: self.cache_bytes.min(4 << 20),
+            segment_bytes: self.segment_bytes.min(2 << 20),
+            checkpoint_bytes: self.checkpoint_bytes.min(8 << 20),
+            history_bytes: self.history_bytes.min(64 << 20),
+            reserve_bytes: 0,
+            ..self
+        }
+    }
+
     pub(crate) fn segment_len(&self) -> u64 {
         self.segment_bytes.into()
     }

@@ -215,12 +215,20 @@ impl DiskFile for Handle {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let _machine = self.machine()?;
+        drop(self.machine()?);
         Ok(self.file.lock().seen.read(offset, buffer))
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.edit(offset + bytes.len() as u64, Edit::Write(offset, bytes.to_vec()))
+        let mut machine = self.machine()?;
+        if machine.can_crash {
+            drop(machine);
+            return self.edit(offset + bytes.len() as u64, Edit::Write(offset, bytes.to_vec()));
+        }
+        machine.begin_change()?;
+        drop(machine);
+        self.file.lock().seen.write(offset, bytes);
+        Ok(())
     }
 
     fn allocate(&self, _: u64, end: u64) -> io::Result<()> {

@@ -35,10 +35,20 @@ impl Contents {
 
     pub(super) fn write(&mut self, offset: u64, bytes: &[u8]) {
         let end = offset as usize + bytes.len();
-        if self.bytes.len() < end {
-            self.bytes.extend_from_slice(&vec![0; end - self.bytes.len()]);
+        if self.bytes.capacity() < end {
+            // Doubling could leave half of a large file unused.
+            let ample = end.max(self.bytes.len() * 5 / 4);
+            let allocated = self.size as usize;
+            let wanted = if allocated >= end { allocated.min(2 * end) } else { ample };
+            self.bytes.reserve_exact(wanted - self.bytes.len());
         }
-        self.bytes[offset as usize..end].copy_from_slice(bytes);
+        let start = offset as usize;
+        if self.bytes.len() < start {
+            self.bytes.extend_from_slice(&vec![0; start - self.bytes.len()]);
+        }
+        let (over, beyond) = bytes.split_at(bytes.len().min(self.bytes.len() - start));
+        self.bytes[start..start + over.len()].copy_from_slice(over);
+        self.bytes.extend_from_slice(beyond);
         self.size = self.size.max(end as u64);
     }
 
@@ -48,6 +58,7 @@ impl Contents {
             Edit::Grow(size) => self.size = self.size.max(size),
             Edit::Truncate(size) => {
                 self.bytes.truncate(size as usize);
+                self.bytes.shrink_to_fit();
                 self.size = size;
             }
         }

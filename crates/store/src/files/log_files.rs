@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use super::if_present;
 use super::reserve::Need;
 use super::shared::Shared;
-use crate::format::Salt;
+use crate::format::{Salt, message};
 use crate::index::page::{Card, Page};
 use crate::{DiskFile, LogId};
 
@@ -40,6 +40,8 @@ pub(crate) struct LogFiles {
     pub(crate) id: LogId,
     pub(crate) dir: PathBuf,
     pub(crate) salt: Salt,
+    /// Whether its folder is in memory, where messages count for less and nothing needs a sync.
+    pub(crate) in_memory: bool,
     /// Keys the caches. A log that is opened again must not see what was cached before.
     opening: u64,
     fenced: RwLock<bool>,
@@ -55,12 +57,28 @@ impl LogFiles {
             id,
             dir: shared.path.join(id.to_string()),
             salt: Salt::of(id),
+            in_memory: shared.parent.is_some(),
             opening: shared.openings.fetch_add(1, Relaxed),
             fenced: RwLock::new(false),
             sync_failed: Mutex::new(false),
         });
         shared.open_logs.lock().insert(id, Arc::downgrade(&files));
         files
+    }
+
+    /// What a message counts for.
+    #[inline]
+    pub(crate) fn size_of(&self, subject: &[u8], headers: &[u8], payload: &[u8]) -> u64 {
+        match self.in_memory {
+            true => message::memory_size(subject, headers, payload),
+            false => message::file_size(subject, headers, payload),
+        }
+    }
+
+    /// At least the length of `count` records that count for `size` together.
+    #[inline]
+    pub(crate) fn records_len(&self, count: u32, size: u64) -> u64 {
+        size + if self.in_memory { u64::from(count) * message::UNCOUNTED } else { 0 }
     }
 
     pub(super) fn fence(&self) {

@@ -1,5 +1,6 @@
 //! Access to files, within the budgets that a folder's logs share.
 
+pub(crate) mod ballot;
 pub(crate) mod chain;
 pub(crate) mod head;
 pub(crate) mod log_files;

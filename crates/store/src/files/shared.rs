@@ -1,6 +1,6 @@
 //! What the logs of a folder have in common: the lock, the caches, and what is held in reserve.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -26,6 +26,10 @@ pub(crate) struct Shared {
     pub(crate) path: PathBuf,
     pub(crate) options: FolderOptions,
     pub(crate) reserve: Reserve,
+    /// If its logs are in memory: the folder that has their ballots.
+    pub(crate) parent: Option<Arc<Self>>,
+    /// Replicas whose damage cannot be repaired in place. Their next opening starts afresh.
+    pub(crate) condemned: Mutex<BTreeSet<LogId>>,
     pub(super) pages: Mutex<Lru<Arc<Page>>>,
     pub(super) descriptors: Mutex<Lru<Arc<dyn DiskFile>>>,
     pub(super) open_logs: Mutex<BTreeMap<LogId, Weak<LogFiles>>>,
@@ -40,6 +44,7 @@ impl Shared {
         path: &Path,
         mut options: FolderOptions,
         lock: Arc<dyn DiskFile>,
+        parent: Option<Arc<Self>>,
     ) -> io::Result<Self> {
         let (gauged, dir) = (Arc::clone(&disk), path.to_owned());
         let free = Box::new(move || gauged.available_space(&dir));
@@ -51,6 +56,8 @@ impl Shared {
         }
         let shared = Self {
             reserve,
+            parent,
+            condemned: Mutex::default(),
             disk,
             path: path.to_owned(),
             options,

@@ -4,6 +4,7 @@
 //! control records after, however they were interleaved.
 
 use super::fields::{Fields, put_counted, put_numbers};
+use crate::files::reserve::Need;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Control<'a> {
@@ -28,6 +29,8 @@ pub(crate) enum Control<'a> {
         size: u64,
     },
     Note(&'a [u8]),
+    /// Who the log's replicas are, in the words of whoever replicates it.
+    Members(&'a [u8]),
 }
 
 impl<'a> Control<'a> {
@@ -45,6 +48,20 @@ impl<'a> Control<'a> {
                 out.push(6);
                 put_counted(out, note);
             }
+            Self::Members(members) => {
+                out.push(7);
+                put_counted(out, members);
+            }
+        }
+    }
+
+    /// How deep into the reserve its batch may go.
+    #[inline]
+    pub(crate) fn need(self) -> Need {
+        match self {
+            Self::Purge { .. } => Need::Freeing,
+            Self::Remove { .. } | Self::Erase { .. } | Self::Lose { .. } => Need::Removal,
+            Self::Skip { .. } | Self::Note(_) | Self::Members(_) => Need::Routine,
         }
     }
 
@@ -58,6 +75,7 @@ impl<'a> Control<'a> {
                 4 => Self::Skip { first: fields.number()?, count: fields.number()? },
                 5 => Self::Lose { seq: fields.number()?, size: fields.number()? },
                 6 => Self::Note(fields.counted()?),
+                7 => Self::Members(fields.counted()?),
                 _ => return None,
             });
         }

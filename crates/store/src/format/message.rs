@@ -21,6 +21,9 @@ pub(crate) fn file_size(subject: &[u8], headers: &[u8], payload: &[u8]) -> u64 {
     (HEADER_LEN + subject.len() + headers + payload.len()) as u64
 }
 
+/// A record's length less what a memory store counts for it.
+pub(crate) const UNCOUNTED: u64 = HEADER_LEN as u64 - 16;
+
 /// What nats-server's memory store counts for a message.
 #[inline]
 pub(crate) fn memory_size(subject: &[u8], headers: &[u8], payload: &[u8]) -> u64 {
@@ -71,6 +74,29 @@ pub(crate) fn verify(bytes: &[u8], expected: Range<u64>, salt: Salt) -> Option<S
         return None;
     }
     decode(bytes).filter(|message| checksum(&bytes[4..len(message)]) ^ salt.0 == sum)
+}
+
+/// The records that `bytes` start with, for as long as they are intact and their sequences ascend
+/// among `expected`; and where each starts.
+#[inline]
+pub(crate) fn run(
+    bytes: &[u8],
+    mut expected: Range<u64>,
+    salt: Salt,
+) -> impl Iterator<Item = (usize, Stored<'_>)> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let message = verify(&bytes[at..], expected.clone(), salt)?;
+        let start = at;
+        at += len(&message);
+        expected.start = message.seq.0 + 1;
+        Some((start, message))
+    })
+}
+
+/// Where a run whose `last` record this is ends.
+pub(crate) fn end_of(last: Option<&(usize, Stored<'_>)>) -> usize {
+    last.map_or(0, |(at, message)| at + len(message))
 }
 
 /// The intact records in `bytes` with ascending sequences among `expected`, and where each starts.

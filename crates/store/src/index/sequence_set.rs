@@ -265,7 +265,8 @@ impl SequenceSet {
                 1 => {
                     let members = 0..fields.number()?;
                     let list = members.map(|_| fields.u16().filter(|&at| u64::from(at) < SPAN));
-                    Chunk::List(list.collect::<Option<_>>()?)
+                    let list: Option<Vec<_>> = list.collect();
+                    Chunk::List(list.filter(|list| list.is_sorted_by(|a, b| a < b))?)
                 }
                 2 => {
                     let mut words = Box::new([0; WORDS]);
@@ -276,7 +277,9 @@ impl SequenceSet {
                 }
                 _ => return None,
             };
-            chunks.insert(key, chunk);
+            if chunk.len() == 0 || chunks.insert(key, chunk).is_some() {
+                return None;
+            }
         }
         Some(Self::of(chunks))
     }

@@ -11,7 +11,7 @@ use crate::index::subjects::Subjects;
 use crate::{Removed, Sequence, StoreError, Stored, Time};
 
 /// Sequences are below this.
-const SEQUENCE_LIMIT: u64 = 1 << 63;
+pub(super) const SEQUENCE_LIMIT: u64 = 1 << 63;
 /// What replaying a removal costs, in bytes of log that would take as long.
 const REMOVAL_COST: u64 = 128;
 /// Likewise a subject's first message, which makes room in the subject map.
@@ -49,7 +49,10 @@ impl Store {
         self.check_running()?;
         let removed = self.take(seq.0, erase)?;
         match removed {
-            Some(_) if erase => self.record(Control::Erase { seq: seq.0 }),
+            Some(_) if erase => {
+                self.history.last_erasure = self.open_index();
+                self.record(Control::Erase { seq: seq.0 });
+            }
             Some(_) => self.record(Control::Remove { first: seq.0, count: 1 }),
             None => {}
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use super::history::History;
 use super::{Segment, Store};
 use crate::files::log_files::{LogFiles, Part, segment_name};
 use crate::files::reserve::Need;
@@ -32,6 +33,9 @@ pub(super) struct Checkpoints {
     /// The generations last captured, and last made durable.
     pub(super) captured: u64,
     pub(super) durable: u64,
+    /// The batch that the durable one is as of, and the last sequence then.
+    pub(super) index: u64,
+    pub(super) last: u64,
     /// Whether the next frame may build on the files as they are, or will be.
     pub(super) appendable: bool,
     chain_len: u64,
@@ -45,6 +49,7 @@ pub(super) struct Checkpoints {
 pub(super) struct Saving {
     /// The batch that the last frame is as of.
     pub(super) index: u64,
+    pub(super) last: u64,
     pub(super) generation: u64,
     /// A checkpoint must not be durable before the messages that it tells of.
     pub(super) unsynced_segment: Option<u64>,
@@ -144,19 +149,27 @@ impl Store {
             state.first_frame_len = state.last_frame_len;
         }
         let (unsynced_segment, need) = (None, Need::Routine);
-        state.pending =
-            Some(Saving { index, generation, unsynced_segment, need, replaces, offset, bytes });
+        let last = self.last;
+        state.pending = Some(Saving {
+            index,
+            last,
+            generation,
+            unsynced_segment,
+            need,
+            replaces,
+            offset,
+            bytes,
+        });
         (state.captured, state.replay_cost) = (generation, 0);
         (state.appendable, state.asked, state.notes_outstanding) = (true, false, false);
         self.upkeep.stirred = true;
+        self.serve_captures();
     }
 
     fn encode_state(&mut self, out: &mut Vec<u8>, whole: bool, changed_keys: &[Vec<u8>]) {
         let (journal, first_time) = (&self.journal, self.first_time);
-        put_numbers(
-            out,
-            &[journal.closed, journal.term, journal.tail.segment, journal.tail.offset],
-        );
+        put_numbers(out, &[journal.closed, journal.tail.segment, journal.tail.offset]);
+        self.history.encode(out);
         put_numbers(out, &[self.last, self.last_time.0, first_time.0, first_time.1.0]);
         put_numbers(
             out,
@@ -200,9 +213,12 @@ impl Store {
 
     fn decode_state(&mut self, frame: &[u8], cards: &mut Cards) -> Option<()> {
         let fields = &mut Fields(frame);
-        let [index, term, segment, offset, last, last_time, first, first_time] =
-            fields.numbers()?;
-        (self.journal.closed, self.journal.term) = (index, term);
+        let [index, segment, offset] = fields.numbers()?;
+        self.history = History::decode(fields)?;
+        let [last, last_time, first, first_time] = fields.numbers()?;
+        self.history.committed_last = last;
+        (self.checkpoints.index, self.checkpoints.last) = (index, last);
+        (self.journal.closed, self.journal.term) = (index, self.history.last_term());
         self.journal.tail = Position { segment, offset };
         (self.last, self.last_time) = (last, Time(last_time));
         self.first_time = (first, Time(first_time));

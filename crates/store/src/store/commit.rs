@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use super::Store;
 use super::journal::Closed;
+use crate::files::head::Mark;
 use crate::files::log_files::{LogFiles, Part};
 use crate::files::{head, if_present};
-use crate::{DiskFile, StoreError, Vote};
+use crate::{Batch, DiskFile, StoreError};
 
 /// A larger buffer is not kept for the next batch.
 const MAX_SPARE_BUFFER: usize = 8 << 20;
@@ -21,6 +22,8 @@ pub struct Write {
     batches: SmallVec<[Arc<Closed>; 1]>,
     index: u64,
     sync: bool,
+    /// Whether to say in `head` that it was synced, so that a replica notices if it is lost.
+    note_mark: bool,
     unsynced_segment: Option<u64>,
 }
 
@@ -38,6 +41,11 @@ impl Write {
     /// The index of the last batch that it covers.
     pub fn index(&self) -> u64 {
         self.index
+    }
+
+    /// The batches that it writes, for other replicas. Their bytes are shared, not copied.
+    pub fn batches(&self) -> impl Iterator<Item = Batch> {
+        self.batches.iter().map(|closed| closed.export())
     }
 
     /// Writes, and syncs if asked to. It blocks.
@@ -78,7 +86,14 @@ impl Write {
             held = Some(file);
         }
         match unsynced {
-            Some(segment) if self.sync => sync(segment, held).map(|()| None),
+            Some(segment) if self.sync => {
+                sync(segment, held)?;
+                if self.note_mark && !files.in_memory {
+                    // The batch is safe without it, and upkeep saves a mark of its own.
+                    let _ = head::note_mark(files, Mark { index: self.index, segment });
+                }
+                Ok(None)
+            }
             unsynced => Ok(unsynced),
         }
     }
@@ -112,6 +127,7 @@ impl Store {
             batches: journal.unwritten.iter().cloned().collect(),
             index: journal.closed,
             sync,
+            note_mark: self.has_peers,
             unsynced_segment: journal.unsynced_segment,
         })
     }
@@ -129,11 +145,12 @@ impl Store {
             journal.synced = done.index;
         }
         let last = journal.unwritten.drain(..done.batches.min(journal.unwritten.len())).next_back();
-        if let Some(Closed { mut bytes, .. }) = last.and_then(Arc::into_inner)
+        if let Some(Closed { bytes, .. }) = last.and_then(Arc::into_inner)
+            && let Ok(mut bytes) = bytes.try_into_mut()
             && bytes.capacity() <= MAX_SPARE_BUFFER
         {
             bytes.clear();
-            journal.spare_buffer = bytes;
+            journal.spare_buffer = bytes.into();
         }
         self.upkeep.stirred = true;
         self.check_running().map(|()| done.index)
@@ -143,6 +160,7 @@ impl Store {
     /// go past it.
     pub fn set_committed(&mut self, index: u64) {
         self.journal.committed = self.journal.committed.max(index.min(self.journal.closed));
+        self.history.commit(self.journal.committed);
     }
 
     /// Makes every change so far durable, does the upkeep that is due, and returns the index of the last
@@ -170,20 +188,5 @@ impl Store {
             }
         }
         self.check_running().map(|()| self.journal.synced)
-    }
-
-    /// The vote that was last saved.
-    pub fn vote(&self) -> Vote {
-        self.vote
-    }
-
-    /// Saves a vote, which is durable on return. It blocks. An error stops the store.
-    pub fn save_vote(&mut self, vote: Vote) -> Result<(), StoreError> {
-        self.check_running()?;
-        if let Some(files) = &self.files {
-            files.guarded(|| head::write_vote(files, vote)).inspect_err(|_| self.stopped = true)?;
-        }
-        self.vote = vote;
-        Ok(())
     }
 }

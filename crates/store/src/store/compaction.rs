@@ -58,6 +58,7 @@ impl InProgress {
 
 /// Fills a pack and its index file.
 struct Packer<'a> {
+    files: &'a LogFiles,
     file: &'a dyn DiskFile,
     /// Pages can be built again, so failing to save them is no reason to fail.
     index: Option<Arc<dyn DiskFile>>,
@@ -80,7 +81,7 @@ impl Packer<'_> {
             self.builder.restart(seq);
             Card::new(seq, self.made.segment.id, offset)
         });
-        let size = message::file_size(message.subject, message.headers, message.payload);
+        let size = self.files.size_of(message.subject, message.headers, message.payload);
         self.made.segment.len += record.len() as u64;
         self.builder.push(message, offset - card.span.start, size);
         card.extend(message, self.made.segment.len, size);
@@ -120,6 +121,7 @@ impl Compaction {
         let segment =
             Segment { id: self.pack, len: start, index_len: start, last_batch: 0, erasures: 0 };
         let mut packer = Packer {
+            files,
             file,
             index: (!files.shared.reserve.is_scarce()).then(index).flatten(),
             page_messages: files.shared.options.page_messages as usize,
@@ -184,6 +186,13 @@ impl Store {
     ) -> Result<(), StoreError> {
         let Some(progress) = self.upkeep.compacting.take() else { return Ok(()) };
         let Some(Compacted { mut segment, mut cards, damaged }) = result? else { return Ok(()) };
+        if self.has_peers && !damaged.is_empty() {
+            // The copy is made again once they have been repaired.
+            damaged.into_iter().for_each(|seq| drop(self.wound(seq)));
+            self.retire(progress.pack, segment.len, true);
+            self.upkeep.review_due = true;
+            return Ok(());
+        }
         // Losing one message may show others to be damaged that were still intact when copied.
         let (pack, victims, erasures) =
             (progress.pack, progress.victims.clone(), progress.erasures);

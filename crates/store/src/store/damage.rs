@@ -6,7 +6,7 @@ use crate::format::control::Control;
 use crate::index::subjects::Subjects;
 use crate::{Lost, Sequence, StoreError};
 
-const MAX_LISTED: usize = 1 << 16;
+pub(super) const MAX_LISTED: usize = 1 << 16;
 
 impl Store {
     /// The messages that were found damaged. The list survives restarts.
@@ -28,7 +28,7 @@ impl Store {
         Ok(())
     }
 
-    fn report_loss(&mut self, seq: u64, size: u64) {
+    pub(super) fn report_loss(&mut self, seq: u64, size: u64) {
         self.record(Control::Lose { seq, size });
         self.announce_loss(seq, size);
     }
@@ -55,8 +55,13 @@ impl Store {
     }
 
     /// For a damaged message that no index page knows. Its subject cannot be told, so all subjects are
-    /// counted again. If that fails, nothing has changed.
-    pub(super) fn recount(&mut self, files: &LogFiles) -> Result<(), StoreError> {
+    /// counted again. All such messages are taken out, and returned with their sizes. It fails if
+    /// there are any but the `expected`; after a failure nothing has changed.
+    pub(super) fn recount(
+        &mut self,
+        files: &LogFiles,
+        expected: Option<&[u64]>,
+    ) -> Result<Vec<(u64, u64)>, StoreError> {
         let (mut subjects, mut missing) = (Subjects::default(), Vec::new());
         let mut first_time = None;
         for (at, card) in self.pages.cards.iter().enumerate().filter(|(_, card)| card.live > 0) {
@@ -75,13 +80,17 @@ impl Store {
                 *size = unexplained;
             }
         }
+        let found = missing.iter().map(|&(_, seq, _)| seq);
+        let others: Vec<_> =
+            found.filter(|seq| expected.is_some_and(|it| !it.contains(seq))).collect();
+        if let Some(&other) = others.first() {
+            self.note_holes(&others)?;
+            return Err(StoreError::AwaitsRepair(Sequence(other)));
+        }
         self.subjects = subjects;
         self.first_time = first_time.unwrap_or_default();
-        for (card, seq, size) in missing {
-            self.strike(card, seq, size);
-            self.report_loss(seq, size);
-        }
+        missing.iter().for_each(|&(card, seq, size)| self.strike(card, seq, size));
         self.checkpoints.asked = true;
-        Ok(())
+        Ok(missing.into_iter().map(|(_, seq, size)| (seq, size)).collect())
     }
 }

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use super::Store;
 use crate::Time;
-use crate::format::message;
+use crate::format::message::{self, UNCOUNTED};
 use crate::index::page::{Card, Entry, PageBuilder};
 
-/// A record's header less what a memory store counts for it.
-const UNCOUNTED: u64 = message::HEADER_LEN as u64 - 16;
 /// Two neighbours that hold no more than this become one page.
 const MERGED_BYTES: u64 = 16 << 10;
 

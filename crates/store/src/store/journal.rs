@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{Segment, Store};
@@ -14,13 +16,13 @@ use crate::files::reserve::Need;
 use crate::format::batch::{self, Header, Position};
 use crate::format::control::{Control, Controls};
 use crate::format::{Magic, STAMP_LEN, checksum, message};
-use crate::{DiskFile, StoreError, Stored};
+use crate::{Batch, DiskFile, StoreError, Stored};
 
 /// A batch of this size should be sealed before more joins it.
 const FULL_BATCH: usize = 4 << 20;
 /// Room for a batch's headers, and for the records that come with a message.
 const SLACK: u64 = 512;
-const BLOCK: u64 = 4096;
+pub(super) const BLOCK: u64 = 4096;
 const MAX_GROWTH: u64 = 4 << 20;
 /// Up to this size, a batch is quicker to sync over zeros even counting the time to write those.
 const SMALL_BATCH: u64 = 16 << 10;
@@ -56,12 +58,21 @@ impl Space {
 /// A batch that is complete, and where it goes. The first of a segment starts with the stamp.
 pub(super) struct Closed {
     pub(super) at: Position,
-    pub(super) bytes: Vec<u8>,
+    pub(super) bytes: Bytes,
+    pub(super) index: u64,
+    term: u64,
+    portable: Range<usize>,
     pub(super) space: Arc<Space>,
     /// How far to allocate, should the batch not fit.
     pub(super) ample: u64,
     pub(super) need: Need,
     pub(super) file: Option<Arc<dyn DiskFile>>,
+}
+
+impl Closed {
+    pub(super) fn export(&self) -> Batch {
+        Batch { index: self.index, term: self.term, bytes: self.bytes.slice(self.portable.clone()) }
+    }
 }
 
 pub(super) struct Journal {
@@ -71,7 +82,7 @@ pub(super) struct Journal {
     buffer: Vec<u8>,
     controls: Controls,
     /// How deep into the reserve it may go.
-    need: Need,
+    pub(super) need: Need,
     /// In memory nothing is encoded, and this stands for the length.
     unencoded: usize,
     first_seq: u64,
@@ -167,8 +178,9 @@ impl Journal {
     /// The rest of the unwritten batch that holds `at`.
     #[inline]
     pub(super) fn unwritten_at(&self, at: Position) -> &[u8] {
-        let closed = self.unwritten.iter().rev().map(|batch| (batch.at, &batch.bytes));
-        let holder = [(self.tail, &self.buffer)].into_iter().chain(closed).find(|it| it.0 <= at);
+        let closed = self.unwritten.iter().rev().map(|batch| (batch.at, &batch.bytes[..]));
+        let holder =
+            [(self.tail, &self.buffer[..])].into_iter().chain(closed).find(|it| it.0 <= at);
         let rest =
             holder.and_then(|(start, bytes)| bytes.get((at.offset - start.offset) as usize..));
         rest.unwrap_or_default()
@@ -278,6 +290,7 @@ impl Store {
         let from = journal.zeroed.max(offset);
         let due = to >= from + (from - offset).max(2 * BLOCK).min(self.options.segment_len() / 4)
             && to > from
+            && self.files.as_ref().is_some_and(|files| !files.in_memory)
             && (1..=SMALL_BATCH).contains(&journal.typical_batch)
             && journal.unsynced_segment.is_none()
             && journal.written_len(segment) > 0;
@@ -287,7 +300,7 @@ impl Store {
         })
     }
 
-    /// The index that the open batch will have. Batches count from 1, and none is empty.
+    /// The index that the open batch will have. Batches count from 1.
     pub fn open_index(&self) -> u64 {
         self.journal.closed + 1
     }
@@ -339,15 +352,23 @@ impl Store {
         if self.journal.buffer.is_empty() {
             self.begin_batch();
         }
-        self.journal.need = self.journal.need.max(match control {
-            Control::Purge { .. } => Need::Freeing,
-            Control::Remove { .. } | Control::Erase { .. } | Control::Lose { .. } => Need::Removal,
-            Control::Skip { .. } | Control::Note(_) => Need::Routine,
-        });
+        self.journal.need = self.journal.need.max(control.need());
         self.journal.controls.push(control);
     }
 
+    /// Opens a batch with another replica's `messages`, and returns where its header will be.
+    pub(super) fn begin_copy(&mut self, messages: &[u8], controls_len: usize) -> u64 {
+        let len = STAMP_LEN + 2 * batch::HEADER_LEN + messages.len() + 2 * controls_len;
+        self.journal.buffer.reserve(len);
+        self.begin_batch();
+        self.journal.buffer.extend_from_slice(messages);
+        self.journal.tail.offset.max(STAMP_LEN as u64)
+    }
+
     fn begin_batch(&mut self) {
+        if self.journal.buffer.capacity() == 0 {
+            self.journal.buffer.reserve((self.journal.typical_batch as usize).min(FULL_BATCH));
+        }
         if let (Some(files), 0) = (&self.files, self.journal.tail.offset) {
             self.journal.buffer.extend(Magic::Segment.stamp(files.id));
             self.enter_segment(self.journal.tail.segment);
@@ -366,11 +387,19 @@ impl Store {
 
     /// Ends the open batch, if it holds anything, and queues it for the next write.
     pub(super) fn close_batch(&mut self) {
-        if self.open_batch_len() == 0 {
-            return;
+        if self.open_batch_len() > 0 {
+            let mut controls = std::mem::take(&mut self.journal.controls);
+            self.close_with(controls.finish());
+            controls.clear();
+            self.journal.controls = controls;
         }
+    }
+
+    /// Ends the open batch, whose control records these are.
+    pub(super) fn close_with(&mut self, controls: &[u8]) {
         self.superseded.clear();
-        let ample = self.ample(self.journal.tail.offset + self.open_batch_len() as u64);
+        let ample =
+            self.ample(self.journal.tail.offset + (self.open_batch_len() + controls.len()) as u64);
         let journal = &mut self.journal;
         journal.closed += 1;
         journal.unencoded = 0;
@@ -378,7 +407,7 @@ impl Store {
 
         let mut bytes =
             std::mem::replace(&mut journal.buffer, std::mem::take(&mut journal.spare_buffer));
-        let (at, controls) = (journal.tail, journal.controls.finish());
+        let at = journal.tail;
         let lead = if at.offset == 0 { STAMP_LEN } else { 0 };
         let header = Header {
             kind: batch::RECORDS,
@@ -395,12 +424,15 @@ impl Store {
         let [leading, trailing] = header.encode(start, files.salt);
         bytes[lead..lead + batch::HEADER_LEN].copy_from_slice(&leading);
         [controls, controls, &trailing].into_iter().for_each(|part| bytes.extend_from_slice(part));
-        journal.controls.clear();
 
         let len = bytes.len() as u64;
         let (space, file) = (Arc::clone(&journal.space), journal.room.take().map(|room| room.0));
         let need = std::mem::take(&mut journal.need);
-        journal.unwritten.push_back(Arc::new(Closed { at, bytes, space, ample, need, file }));
+        let (index, term, portable) = (header.index, header.term, header.portable());
+        let (bytes, portable) = (bytes.into(), lead + portable.start..lead + portable.end);
+        let closed = Closed { at, bytes, index, term, portable, space, ample, need, file };
+        journal.unwritten.push_back(Arc::new(closed));
+        self.history.push(&header, start);
         if at.offset == 0 {
             journal.segment_starts.push_back(Mark { index: journal.closed, segment: at.segment });
         }

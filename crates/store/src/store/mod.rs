@@ -1,25 +1,34 @@
 //! One log. Each file beside this one adds one job to [`Store`].
 
+mod capture;
 mod changes;
 mod checkpoint;
 mod commit;
 mod compaction;
 mod damage;
+mod history;
 mod in_memory;
+mod install;
 mod journal;
 mod pages;
 mod reads;
 mod reclaim;
 mod recovery;
+mod repair;
+mod replica;
 mod search;
+mod staging;
 mod upkeep;
 
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+pub use capture::{Capture, Capturing, Records};
 pub use commit::{Write, Written};
+pub(crate) use recovery::Opening;
 pub use recovery::Replay;
+pub use replica::{Batch, Digest};
 pub use upkeep::{Job, JobDone};
 
 use crate::files::log_files::LogFiles;
@@ -27,7 +36,7 @@ use crate::format::message;
 use crate::index::sequence_set::SequenceSet;
 use crate::index::subjects::Subjects;
 use crate::index::superseded::Superseded;
-use crate::{FolderOptions, Lost, Sequence, State, Time, Vote};
+use crate::{FolderOptions, Lost, Sequence, State, Time};
 
 /// A log of messages with its indexes, on disk or in memory.
 ///
@@ -60,7 +69,12 @@ pub struct Store {
     journal: journal::Journal,
     checkpoints: checkpoint::Checkpoints,
     upkeep: upkeep::Upkeep,
-    vote: Vote,
+    history: history::History,
+    /// Whether other replicas have this log too, so that damage is repaired and not logged as lost.
+    has_peers: bool,
+    wounds: repair::Wounds,
+    staging: staging::Staging,
+    captures: Vec<capture::Request>,
     stopped: bool,
 }
 
@@ -103,7 +117,11 @@ impl Store {
             journal: journal::Journal::new(),
             checkpoints: checkpoint::Checkpoints::default(),
             upkeep: upkeep::Upkeep::default(),
-            vote: Vote::default(),
+            history: history::History::default(),
+            has_peers: false,
+            wounds: repair::Wounds::default(),
+            staging: staging::Staging::default(),
+            captures: Vec::new(),
             stopped: false,
         }
     }
@@ -126,8 +144,8 @@ impl Store {
     /// What a message counts for in [`State::bytes`]: what nats-server counts in the same kind of store.
     #[inline]
     pub fn size_of(&self, subject: &[u8], headers: &[u8], payload: &[u8]) -> u64 {
-        match self.files {
-            Some(_) => message::file_size(subject, headers, payload),
+        match &self.files {
+            Some(files) => files.size_of(subject, headers, payload),
             None => message::memory_size(subject, headers, payload),
         }
     }

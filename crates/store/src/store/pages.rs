@@ -177,7 +177,10 @@ impl Store {
         }
         let card = self.pages.position(seq);
         self.fetch(card)?;
-        Ok(self.page(card).find(seq).map(|entry| (card, entry)))
+        match self.page(card).find(seq) {
+            None if self.has_peers => Err(self.wound(seq)),
+            entry => Ok(entry.map(|entry| (card, entry))),
+        }
     }
 
     /// The page of the card that was last fetched.
@@ -233,7 +236,13 @@ impl Store {
         let page = Arc::new(rebuild_page(files, card)?);
         let found = page.entries(0..page.len()).filter(|entry| self.live.contains(entry.seq));
         if found.count() < card.live as usize {
-            self.recount(files)?;
+            if self.has_peers {
+                let holes = self.live.members(card.sequences.clone());
+                let holes: Vec<_> = holes.filter(|&seq| page.find(seq).is_none()).collect();
+                return self.note_holes(&holes).map(|()| page);
+            }
+            let missing = self.recount(files, None)?;
+            missing.into_iter().for_each(|(seq, size)| self.report_loss(seq, size));
         }
         let card = &mut self.pages.cards[at];
         if card.live > 0 && (card.slot.len > 0 || card.span.end - card.span.start > TINY_SPAN) {
@@ -243,6 +252,14 @@ impl Store {
             card.summary = page.summary();
         }
         Ok(page)
+    }
+
+    /// Forgets a page that was built from damaged messages, so that it is built again.
+    pub(super) fn forget_page(&mut self, at: usize) {
+        self.pages.pins.clear();
+        if let Some((files, card)) = self.files.as_ref().zip(self.pages.cards.get(at)) {
+            files.uncache_page(card);
+        }
     }
 
     /// A card's page, with no effect on the store.
@@ -277,7 +294,7 @@ fn rebuild_page(files: &LogFiles, card: &Card) -> Result<Page, StoreError> {
     let mut builder = PageBuilder::default();
     builder.restart(card.sequences.start);
     for (offset, found) in message::scan(&bytes, card.sequences.clone(), files.salt) {
-        let size = message::file_size(found.subject, found.headers, found.payload);
+        let size = files.size_of(found.subject, found.headers, found.payload);
         builder.push(&found, offset as u64, size);
     }
     Ok(builder.page)

@@ -96,27 +96,35 @@ impl Store {
     /// The message at `seq`, if there is one. Reading in order reads ahead.
     ///
     /// A message that fails its checksum is logged, removed, [listed](Self::lost), and reads as `None`.
+    /// In a log that has other replicas it is kept, and the read fails until it has been repaired.
+    #[inline]
     pub fn load(&mut self, seq: Sequence) -> Result<Option<Stored<'_>>, StoreError> {
-        let Some((card, entry)) = self.locate(seq.0)? else { return Ok(None) };
+        Ok(self.record_at(seq.0)?.and_then(message::decode))
+    }
+
+    /// Bytes that start with the intact record of a message, if there is one.
+    #[inline]
+    pub(super) fn record_at(&mut self, seq: u64) -> Result<Option<&[u8]>, StoreError> {
+        let Some((card, entry)) = self.locate(seq)? else { return Ok(None) };
         let (segment, span) = (self.pages.cards[card].segment, self.pages.cards[card].span.clone());
         let offset = span.start + u64::from(entry.offset);
         let Some(files) = &self.files else {
-            return Ok(self.pages.cards[card]
-                .records
-                .get(offset as usize..)
-                .and_then(message::decode));
+            return Ok(self.pages.cards[card].records.get(offset as usize..));
         };
         let limit = self.journal.written_len(segment);
         if offset >= limit {
-            return Ok(message::decode(self.journal.unwritten_at(Position { segment, offset })));
+            return Ok(Some(self.journal.unwritten_at(Position { segment, offset })));
         }
-        let end = (offset + u64::from(entry.size)).min(span.end).min(limit);
+        let end = (offset + files.records_len(1, entry.size.into())).min(span.end).min(limit);
         self.windows.show(files, segment, offset..end, limit)?;
-        if message::verify(self.windows.shown(offset), seq.0..seq.0 + 1, files.salt).is_none() {
-            self.lose(seq.0)?;
+        if message::verify(self.windows.shown(offset), seq..seq + 1, files.salt).is_none() {
+            if self.has_peers {
+                return Err(self.wound(seq));
+            }
+            self.lose(seq)?;
             return Ok(None);
         }
-        Ok(message::decode(self.windows.shown(offset)))
+        Ok(Some(self.windows.shown(offset)))
     }
 
     /// The subject, time and size of the message at `seq`, from the index alone.

@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use super::checkpoint::Saving;
 use super::{Segment, Store};
+use crate::files::log_files::PACK;
 use crate::files::reserve::Need;
+use crate::index::page::Card;
 
 /// Less waste than this is not worth a new file, unless the disk is full.
 const MIN_WASTE: u64 = 64 << 10;
@@ -33,6 +35,7 @@ impl Store {
     }
 
     pub(super) fn retire(&mut self, id: u64, len: u64, holds_erased: bool) {
+        self.history.forget_segment(id, self.journal.closed);
         let generation = self.checkpoints.captured + 1;
         self.upkeep.retired.push(Retired { id, len, holds_erased, generation });
     }
@@ -85,9 +88,11 @@ impl Store {
         }
 
         let (tail, settled) = (self.journal.tail.segment, self.settled());
+        let held = self.held_segment().filter(|_| !scarce && !self.is_erasing());
+        let is_held = |segment: &Segment| held.is_some_and(|it| (it..PACK).contains(&segment.id));
         let is_sealed = |segment: &Segment| segment.id != tail && segment.last_batch <= settled;
         for (segment, &live) in std::mem::take(&mut self.segments).into_iter().zip(&live.clone()) {
-            match live == 0 && is_sealed(&segment) {
+            match live == 0 && is_sealed(&segment) && !is_held(&segment) {
                 true => self.retire(segment.id, segment.len, segment.erasures > 0),
                 false => self.segments.push(segment),
             }
@@ -97,7 +102,11 @@ impl Store {
             live = self.live_bytes_by_segment();
         }
 
-        let sealed = &self.segments[..self.segments.iter().take_while(|it| is_sealed(it)).count()];
+        let unsettled = self.segments.iter().any(|it| it.id != tail && !is_sealed(it));
+        // A damaged message cannot be copied until it has been repaired.
+        let whole = !self.has_damage();
+        let sealed = self.segments.iter().take_while(|it| whole && is_sealed(it) && !is_held(it));
+        let sealed = &self.segments[..sealed.count()];
         // A busy log that drops its oldest messages will soon have emptied its first segment.
         let busy_skip = usize::from(!(idle || scarce));
         let is_due = |&at: &usize| {
@@ -113,7 +122,6 @@ impl Store {
             Segment { len, .. } => Some(live[at].saturating_mul(1024) / len.max(1)),
         });
         self.upkeep.lacks_room = any_due && chosen.is_none();
-        let unsettled = self.segments[sealed.len()..].iter().any(|segment| segment.id != tail);
         (self.upkeep.churn, self.upkeep.review_due) = (0, unsettled || chosen.is_some());
 
         let chosen = chosen?;
@@ -139,9 +147,12 @@ impl Store {
 
     fn live_bytes_by_segment(&self) -> Vec<u64> {
         let mut cards = self.pages.cards.iter().filter(|card| card.live > 0).peekable();
+        let len = |card: &Card| {
+            self.files.as_ref().map_or(0, |files| files.records_len(card.live, card.live_bytes))
+        };
         let sum = |segment: &Segment| {
             let own = std::iter::from_fn(|| cards.next_if(|card| card.segment == segment.id));
-            own.map(|card| card.live_bytes).sum()
+            own.map(len).sum()
         };
         self.segments.iter().map(sum).collect()
     }

@@ -1,11 +1,14 @@
 //! Opening a log: the last checkpoint, then the batches after it, then whatever a crash left behind.
 
-mod batches;
+pub(super) mod batches;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::Store;
+use super::journal::BLOCK;
+use super::staging::Staging;
+use crate::files::head::Mark;
 use crate::files::log_files::{LogFiles, PACK, Part, TEMPORARY, parse_segment_name, segment_name};
 use crate::files::reserve::{Need, is_full};
 use crate::files::{head, if_present, read_rest, read_up_to};
@@ -33,6 +36,16 @@ impl Replay for () {
     }
 }
 
+/// Whose log it is, which decides what damage to it means.
+pub(crate) enum Opening<'a> {
+    /// A single server's. All that it holds is committed.
+    Lone,
+    /// That of a replica which is its log's only voter.
+    Alone,
+    /// That of a replica which has peers. A damaged end is given up, once this has recorded that.
+    WithPeers(&'a mut dyn FnMut() -> Result<(), StoreError>),
+}
+
 struct Recovery<'a> {
     store: Store,
     files: &'a LogFiles,
@@ -46,6 +59,10 @@ struct Recovery<'a> {
     /// The index and offset of the batches in the newest segment that no mark covers.
     unmarked: VecDeque<(u64, u64)>,
     suspects: Suspects,
+    /// The highest mark in `head`, durable or not.
+    head_mark: Mark,
+    /// Whether a replica may have had batches beyond those folded in, and have said so to others.
+    lost_tail: bool,
 }
 
 impl Store {
@@ -53,12 +70,16 @@ impl Store {
         files: Arc<LogFiles>,
         up_to: Option<u64>,
         replay: &mut dyn Replay,
+        mut opening: Opening<'_>,
     ) -> Result<Self, StoreError> {
         let names = if_present(files.shared.insisting(|disk| disk.list(&files.dir)))?;
         let names =
             names.ok_or_else(|| StoreError::damaged(&files.dir, "the directory is missing"))?;
         let mut store = Self::new(Some(Arc::clone(&files)));
-        (store.vote, store.journal.marked) = head::read(&files)?;
+        let head_mark;
+        (store.journal.marked, head_mark) = head::read(&files)?;
+        store.has_peers = matches!(opening, Opening::WithPeers(_));
+        store.staging = Staging::found(&names);
         store.load_checkpoint(&files)?;
 
         let parts = names.iter().filter_map(|name| parse_segment_name(name));
@@ -67,7 +88,9 @@ impl Store {
             replay,
             present: parts.filter(|it| it.1 == Part::Data).map(|it| it.0).collect(),
             up_to: up_to.unwrap_or(u64::MAX),
-            mark: store.journal.marked.index,
+            mark: head_mark.index,
+            head_mark,
+            lost_tail: false,
             searched: false,
             unmarked: VecDeque::new(),
             suspects: Suspects::default(),
@@ -78,11 +101,21 @@ impl Store {
         for (key, blob) in &recovery.store.checkpoints.blobs {
             recovery.replay.restore(key, blob)?;
         }
+        let floor = recovery.store.journal.tail.segment;
         recovery.fold()?;
+        if let Opening::WithPeers(record_loss) = &mut opening
+            && (recovery.lost_tail || short.iter().any(|&(segment, _)| segment == floor))
+        {
+            record_loss()?;
+        }
         recovery.cut_tail(&names)?;
         recovery.clear_leftovers(&names)?;
         recovery.raise_mark()?;
         let mut store = recovery.finish();
+        if !matches!(opening, Opening::Lone) {
+            store.journal.committed = store.checkpoints.index.max(store.first_batch() - 1);
+        }
+        store.set_committed(store.journal.committed);
         short.into_iter().try_for_each(|(segment, size)| store.lose_beyond(segment, size))?;
         Ok(store)
     }
@@ -91,7 +124,10 @@ impl Store {
     fn lose_beyond(&mut self, segment: u64, size: u64) -> Result<(), StoreError> {
         let cut = self.pages.cards.iter().filter(|it| it.segment == segment && it.span.end > size);
         let suspects: Vec<_> = cut.flat_map(|it| self.live.members(it.sequences.clone())).collect();
-        suspects.into_iter().try_for_each(|seq| self.load(Sequence(seq)).map(drop))
+        suspects.into_iter().try_for_each(|seq| match self.load(Sequence(seq)) {
+            Err(StoreError::AwaitsRepair(_)) => Ok(()),
+            result => result.map(drop),
+        })
     }
 }
 
@@ -108,8 +144,11 @@ impl Recovery<'_> {
         if index == 0 && !self.present.contains(&1) && self.present.range(PACK..).next().is_some() {
             return Err(StoreError::damaged(&self.files.dir, "the checkpoint is missing"));
         }
-        let mark = store.journal.marked;
-        if mark.index.min(self.up_to) > index && !self.present.contains(&mark.segment) {
+        let mark = self.head_mark;
+        if !store.has_peers
+            && mark.index.min(self.up_to) > index
+            && !self.present.contains(&mark.segment)
+        {
             let what = format!("the file is missing, and held synced batch {}", mark.index);
             return Err(self.damaged(mark.segment, what));
         }
@@ -167,6 +206,12 @@ impl Recovery<'_> {
                     break;
                 }
                 let synced = condition != Condition::Intact && self.was_synced(index, rest, at)?;
+                if self.store.has_peers && condition != Condition::Intact {
+                    let torn = found.is_none_or(|batch| batch.looks_torn(rest, at.offset));
+                    let size = base.offset + bytes.len() as u64;
+                    self.lost_tail = synced || !torn || !self.is_own_size(size, at);
+                    return Ok(());
+                }
                 match (judge(condition, synced), found) {
                     (Verdict::Apply, Some(batch)) => at.offset = self.apply(&batch, at)?,
                     (Verdict::Stop(why), _) => {
@@ -185,6 +230,14 @@ impl Recovery<'_> {
             previous_end = Some(at);
             base = Position { segment: base.segment + 1, offset: 0 };
         }
+    }
+
+    /// Whether the store would have left the last segment with this `size`, its batches ending at
+    /// `end`. If not, something else has cut it short.
+    fn is_own_size(&self, size: u64, end: Position) -> bool {
+        size.is_multiple_of(BLOCK)
+            || size >= self.store.options.segment_len()
+            || (size == end.offset && self.head_mark.index >= self.store.journal.closed)
     }
 
     /// Whether batch `index` is the first of `segment`, so that what precedes it is only unused space.
@@ -221,6 +274,7 @@ impl Recovery<'_> {
         (store.journal.closed, store.journal.term) = (header.index, header.term);
         let end = at.offset + header.batch_len() as u64;
         store.advance(end);
+        store.history.push(header, at);
         store.replay_batch(batch, at.offset, self.replay, &mut self.suspects)?;
 
         self.mark = self.mark.max(header.synced);
@@ -233,9 +287,9 @@ impl Recovery<'_> {
     fn cut_tail(&mut self, names: &[String]) -> Result<(), StoreError> {
         let (files, journal) = (self.files, &mut self.store.journal);
         let tail = journal.tail;
-        if journal.marked.index > journal.closed {
+        if self.head_mark.index > journal.closed {
             journal.marked = journal.mark_at_tail();
-            head::write_mark(files, journal.marked)?;
+            head::lower_marks(files, journal.marked)?;
         }
         // From the end, so that a crash here leaves no gap.
         let later = names.iter().filter_map(|name| Some(parse_segment_name(name)?.0));

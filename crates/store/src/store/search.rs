@@ -152,7 +152,7 @@ impl Store {
         if self.pages.cards[at].live == 0 {
             return Ok(Sequence(self.live.next(end).unwrap_or(self.last + 1)));
         }
-        self.fetch(at)?;
+        self.fetch_whole(at)?;
         let page = self.page(at);
         let entry = page.entry(page.partition_point(|entry| entry.time < time));
         Ok(Sequence(self.live.next(entry.map_or(end, |entry| entry.seq)).unwrap_or(self.last + 1)))
@@ -312,7 +312,7 @@ impl Store {
                     probes.is_empty() || probes.iter().any(|probe| card.summary.may_hold(probe))
                 });
             if worth_reading {
-                self.fetch(at)?;
+                self.fetch_whole(at)?;
                 let flow = self.scan_page(at, wanted, &range, direction, &mut visit);
                 if let ControlFlow::Break(found) = flow {
                     return Ok(Some(found));

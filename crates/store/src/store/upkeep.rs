@@ -257,7 +257,12 @@ impl Store {
             Task::Checkpoint(saving) => {
                 self.checkpoints.saving = false;
                 match succeeded {
-                    true => self.checkpoints.durable = saving.generation,
+                    true => {
+                        self.checkpoints.durable = saving.generation;
+                        (self.checkpoints.index, self.checkpoints.last) =
+                            (saving.index, saving.last);
+                        self.history.forget_memberships(saving.index);
+                    }
                     false => self.checkpoints.failed(),
                 }
             }
@@ -273,6 +278,14 @@ impl Store {
             true => (self.upkeep.rest, self.upkeep.stirred) = (REST, true),
             false => self.stopped = true,
         })
+    }
+
+    /// Saves the index pages that wait, here and now. They can be built again if that fails.
+    pub(super) fn flush_pages(&mut self, files: &LogFiles) {
+        if let Some(pages) = self.unsaved_pages() {
+            let _ = save_pages(files, &pages);
+            self.release_pages(pages);
+        }
     }
 
     fn release_pages(&mut self, pages: Vec<UnsavedPage>) {

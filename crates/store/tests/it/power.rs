@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gnatwire_store::{FaultyDisk, Folder, Sequence, StoreError, Vote};
+use gnatwire_store::{FaultyDisk, Folder, Sequence, StoreError};
 
 use crate::model::{Counters, Model, contents};
 use crate::rig::{ID, folder, fresh, payload, publish, reboot, small, tiny};
@@ -157,20 +157,6 @@ fn a_write_of_a_store_that_was_opened_again_changes_nothing() {
     new.commit().unwrap();
     assert!(old.finish_write(stale.run()).is_err());
     assert_eq!(payload(&mut reboot(&disk, small()).unwrap(), 1).unwrap(), b"new");
-}
-
-#[test]
-fn a_vote_cut_short_is_the_old_one_or_the_new() {
-    let (old, new) = (Vote { term: 3, candidate: 1 }, Vote { term: 4, candidate: 2 });
-    for seed in 0..60 {
-        let disk = FaultyDisk::new(seed);
-        let mut store = folder(&disk, small()).create(ID).unwrap();
-        store.save_vote(old).unwrap();
-        disk.cut_power_at(disk.operations() + seed % 5);
-        let saved = store.save_vote(new).is_ok();
-        let found = reboot(&disk, small()).unwrap().vote();
-        assert!(found == new || (found == old && !saved), "seed {seed}: {found:?}");
-    }
 }
 
 #[test]

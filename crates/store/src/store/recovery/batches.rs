@@ -9,7 +9,8 @@ use super::Replay;
 use crate::format::batch::{self, HEADER_LEN, Header, Position};
 use crate::format::control::Control;
 use crate::format::{Salt, checksum, message};
-use crate::{Store, StoreError, Stored};
+use crate::store::changes::SEQUENCE_LIMIT;
+use crate::{Store, StoreError, Stored, Time};
 
 /// What was found where the next batch should be. One good copy of a header or of the control records
 /// is as good as two.
@@ -53,8 +54,8 @@ pub(super) fn judge(condition: Condition, synced: bool) -> Verdict {
     }
 }
 
-pub(super) struct Batch<'a> {
-    pub(super) header: Header,
+pub(in crate::store) struct Batch<'a> {
+    pub(in crate::store) header: Header,
     /// The intact ones, each with its offset from the end of the header.
     messages: Vec<(usize, Stored<'a>)>,
     /// The bytes of the others.
@@ -99,6 +100,55 @@ impl<'a> Batch<'a> {
         Some(Self { header, messages, damaged_len, controls })
     }
 
+    /// Another replica's batch, if `body` has its messages and control records, all intact, and they
+    /// agree with the header and each other. Its times must not go back before `time`.
+    pub(in crate::store) fn verify(
+        header: Header,
+        body: &'a [u8],
+        mut time: Time,
+        salt: Salt,
+    ) -> Option<Self> {
+        let (records, controls) = body.split_at_checked(header.messages_len as usize)?;
+        let Range { start, end } = header.sequences;
+        let sound = header.kind == batch::RECORDS
+            && records.len().max(controls.len()) <= 2 * message::MAX_LEN
+            && controls.len() == header.controls_len as usize
+            && checksum(controls) == header.controls_sum
+            && (start..=SEQUENCE_LIMIT).contains(&end);
+        let controls = sound.then(|| Control::decode_all(controls))??;
+        let most = (end - start).min((records.len() / message::HEADER_LEN) as u64);
+        let mut messages = Vec::with_capacity(most as usize);
+        messages.extend(message::run(records, start..end, salt));
+
+        // Messages and skips must account for each sequence once.
+        let mut skips = controls.iter().filter_map(skipped).peekable();
+        let mut past_skips = |mut next: u64| {
+            while let Some(skip) = skips.next_if(|skip| skip.start == next) {
+                next = skip.end;
+            }
+            next
+        };
+        let mut next = start;
+        for (_, message) in &messages {
+            if message.seq.0 != past_skips(next) || message.time < time {
+                return None;
+            }
+            (next, time) = (message.seq.0 + 1, message.time);
+        }
+        let is_sound = |control: &Control<'_>| match *control {
+            Control::Remove { first, count } => first.saturating_add(count) <= end,
+            Control::Erase { seq } => seq < end,
+            Control::Lose { seq, size } => seq < end && size <= u32::MAX.into(),
+            Control::Purge { filter, .. } => filter.is_empty() || parse_filter(filter).is_some(),
+            Control::Skip { .. } | Control::Note(_) | Control::Members(_) => true,
+        };
+        let sound = past_skips(next) == end
+            && skips.next().is_none()
+            && message::end_of(messages.last()) == records.len()
+            && controls.iter().all(is_sound);
+        sound.then_some(Self { header, messages, damaged_len: 0, controls: Ok(controls) })
+    }
+
     pub(super) fn condition(&self) -> Condition {
         match self.controls {
             Err(condition) => condition,
@@ -107,16 +157,23 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn controls(&self) -> &[Control<'a>] {
+    pub(in crate::store) fn controls(&self) -> &[Control<'a>] {
         self.controls.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the damage to it, which starts `bytes` at `offset`, is what a power cut does to a
+    /// write: its end, or some sector of it, was never written.
+    pub(super) fn looks_torn(&self, bytes: &[u8], offset: u64) -> bool {
+        const SECTOR: usize = 512;
+        let Some(bytes) = bytes.get(..self.header.batch_len()) else { return true };
+        let (body, trailer) = bytes.split_at(bytes.len() - HEADER_LEN);
+        let (first, rest) = body.split_at(body.len().min(SECTOR - offset as usize % SECTOR));
+        [first, trailer].into_iter().chain(rest.chunks(SECTOR)).any(super::is_zero)
     }
 
     /// The sequences that it gave out and has no intact message for.
     fn missing(&self) -> Vec<u64> {
-        let skips = self.controls().iter().filter_map(|control| match *control {
-            Control::Skip { first, count } => Some(first..first + count),
-            _ => None,
-        });
+        let skips = self.controls().iter().filter_map(skipped);
         let kept = self.messages.iter().map(|(_, message)| message.seq.0..message.seq.0 + 1);
         let (Range { start: mut next, end }, mut missing) =
             (self.header.sequences.clone(), Vec::new());
@@ -130,9 +187,20 @@ impl<'a> Batch<'a> {
     }
 }
 
+fn skipped(control: &Control<'_>) -> Option<Range<u64>> {
+    match *control {
+        Control::Skip { first, count } => Some(first..first.saturating_add(count)),
+        _ => None,
+    }
+}
+
+fn parse_filter(filter: &[u8]) -> Option<Filter> {
+    Filter::new(std::str::from_utf8(filter).ok()?).ok()
+}
+
 /// Damaged messages and their sizes. One that a later record removes was no loss.
 #[derive(Default)]
-pub(super) struct Suspects(BTreeMap<u64, u64>);
+pub(in crate::store) struct Suspects(BTreeMap<u64, u64>);
 
 impl Suspects {
     fn clear(&mut self, sequences: Range<u64>) {
@@ -147,7 +215,7 @@ impl Suspects {
 
 impl Store {
     /// Applies a batch that starts at `offset` of the newest segment.
-    pub(super) fn replay_batch(
+    pub(in crate::store) fn replay_batch(
         &mut self,
         batch: &Batch<'_>,
         offset: u64,
@@ -167,14 +235,19 @@ impl Store {
         for &control in batch.controls() {
             match control {
                 Control::Remove { first, count } => {
-                    (first..first + count).try_for_each(|seq| self.take(seq, false).map(drop))?;
+                    let mut from = first;
+                    while let Some(seq) = self.live.next(from).filter(|&it| it < first + count) {
+                        self.discard(seq, false)?;
+                        from = seq + 1;
+                    }
                     suspects.clear(first..first + count);
                 }
                 Control::Erase { seq } => {
-                    if self.take(seq, true)?.is_none() {
+                    self.history.last_erasure = batch.header.index;
+                    if !self.discard(seq, true)? {
                         // It is damaged, so nothing says where its bytes are.
                         self.segments.iter_mut().for_each(|segment| segment.erasures += 1);
-                        self.checkpoints.appendable = false;
+                        (self.checkpoints.appendable, self.upkeep.review_due) = (false, true);
                     }
                     suspects.clear(seq..seq + 1);
                 }
@@ -183,14 +256,13 @@ impl Store {
                     suspects.clear(0..below);
                 }
                 Control::Purge { below, filter } => {
-                    let filter =
-                        std::str::from_utf8(filter).ok().and_then(|it| Filter::new(it).ok());
+                    let filter = parse_filter(filter);
                     let filter =
                         filter.ok_or_else(|| std::io::Error::other("a purge has a bad filter"))?;
                     self.take_all(Some(&filter), below, &mut 0, &mut 0)?;
                 }
                 Control::Lose { seq, size } => {
-                    self.take(seq, false)?;
+                    self.discard(seq, false)?;
                     self.list_loss(seq, size);
                     suspects.clear(seq..seq + 1);
                 }
@@ -198,6 +270,7 @@ impl Store {
                     replay.note(note)?;
                     self.checkpoints.notes_outstanding = true;
                 }
+                Control::Members(members) => self.history.set_members(batch.header.index, members),
                 Control::Skip { .. } => {}
             }
         }
