@@ -20,19 +20,15 @@ async fn main() -> Result<()> {
     let server = Server::builder().leafnodes(leaf).start().await?;
     server.links().wait_for_remotes().await;
     let mut context = Context::new(server.client());
-    let domain = env::args().nth(2);
-    if let Some(domain) = &domain {
-        context = context.with_prefix(format!("$JS.{domain}.API"))?;
+    if let Some(domain) = env::args().nth(2) {
+        context = context.with_domain(&domain)?;
     }
 
     let stream = publish(&context).await.context("publishing")?;
     pull(&stream).await.context("pulling")?;
     push(&stream).await.context("being pushed to")?;
     values(&context).await.context("using a key-value bucket")?;
-    // Objects are written under the prefix, and nats-server's domains forward only keys.
-    if domain.is_none() {
-        objects(&context).await.context("using an object store")?;
-    }
+    objects(&context).await.context("using an object store")?;
     server.shutdown().await;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Starts the servers of a plan, and waits for their links.
 
 use anyhow::{Context, Result, ensure};
+use gnatwire_testkit::Stop;
 use gnatwire_testkit::certificates::Authority;
 use tempfile::TempDir;
 
@@ -51,6 +52,12 @@ impl Deployment {
             self.nodes.push(Node::start(programs.of(member.make), &name, &config)?);
         }
         (0..self.plan.len()).try_for_each(|at| self.await_links(at))
+    }
+
+    /// Kills the last server, which no other is told of, and starts it again on other ports.
+    pub(super) fn crash_last(&mut self) -> Result<()> {
+        self.nodes.last_mut().context("the plan is empty")?.process.restart(Stop::Kill)?;
+        (0..self.plan.len()).rev().try_for_each(|at| self.await_links(at))
     }
 
     /// The servers of the same cluster as `at`, that one included.

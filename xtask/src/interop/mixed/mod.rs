@@ -1,6 +1,6 @@
 //! gnatwire and nats-server in one deployment, joined by routes, gateways and leaf links.
 //!
-//! Each of [`CHECKS`] runs on each deployment of `plans.rs`. With `--server nats-server` that takes
+//! Each [`Check`] runs on each deployment of `plans.rs`. With `--server nats-server` that takes
 //! gnatwire's places too, which shows that the checks themselves are right.
 
 mod audience;
@@ -17,7 +17,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use self::deployment::Deployment;
 use self::plans::{Make, Member, PLANS};
@@ -29,19 +29,25 @@ use crate::workspace::Workspace;
 const PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-type Check = fn(&Deployment) -> Result<()>;
+/// What must hold, and how to find out.
+type Check = (&'static str, fn(&Deployment) -> Result<()>);
 
-const CHECKS: [(&str, Check); 9] = [
+/// These run again after a server has been killed and started anew.
+const AFTER_A_CRASH_TOO: [Check; 3] = [
     ("each message arrives once and in order", delivery::once_and_in_order),
+    ("a queue group prefers its own cluster", delivery::queue_own_cluster_first),
+    ("a request gets its answer", requests::request_reply),
+];
+const AT_FIRST: [Check; 6] = [
     ("headers and bodies arrive unchanged", delivery::headers_and_sizes),
     ("accounts are kept apart", delivery::accounts_apart),
-    ("a queue group prefers its own cluster", delivery::queue_own_cluster_first),
     ("a queue group is served from elsewhere", delivery::queue_elsewhere),
-    ("a request gets its answer", requests::request_reply),
     ("a stream import crosses", delivery::stream_import),
     ("a service import crosses", requests::service_import),
     ("interest ends with its subscriber", requests::interest_ends),
 ];
+/// This counts bytes, so it needs the links to itself.
+const ALONE: Check = ("a compressed link carries fewer bytes", delivery::compression);
 
 #[derive(Debug)]
 struct Programs<'a> {
@@ -77,24 +83,29 @@ pub(super) fn cases(workspace: &Workspace, only: Option<Server>) -> Result<Vec<C
 
 fn deploy_and_check(plan: &'static [Member], programs: &Programs<'_>) -> Result<()> {
     let mut deployment = Deployment::new(plan)?;
-    let outcome = deployment.start(programs).and_then(|()| check(&deployment));
-    node::explain(outcome, &deployment.nodes)
+    let mut run = || {
+        deployment.start(programs)?;
+        check(&deployment, &[&AT_FIRST[..], &AFTER_A_CRASH_TOO].concat())?;
+        check(&deployment, &[ALONE])?;
+        let outcome = deployment.crash_last().and_then(|()| check(&deployment, &AFTER_A_CRASH_TOO));
+        outcome.context("after the last server was killed and started again")
+    };
+    node::explain(run(), &deployment.nodes)
 }
 
 /// The checks use different subjects, so they run at once.
-fn check(deployment: &Deployment) -> Result<()> {
-    let failures: Vec<_> = thread::scope(|scope| {
-        let threads = CHECKS.map(|(name, check)| (name, scope.spawn(move || check(deployment))));
-        let failure =
-            |(name, thread): (_, thread::ScopedJoinHandle<'_, Result<()>>)| match thread.join() {
-                Ok(outcome) => outcome.err().map(|error| format!("not so: {name}: {error:#}")),
-                Err(_) => Some(format!("the check panicked: {name}")),
-            };
-        threads.into_iter().filter_map(failure).collect()
+fn check(deployment: &Deployment, checks: &[Check]) -> Result<()> {
+    let mut failures = Vec::new();
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            checks.iter().map(|(_, run)| scope.spawn(|| run(deployment))).collect();
+        for ((name, _), thread) in checks.iter().zip(threads) {
+            let outcome = thread.join().unwrap_or_else(|_| Err(anyhow!("the check panicked")));
+            failures.extend(outcome.err().map(|error| format!("not so: {name}: {error:#}")));
+        }
     });
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    // This one counts bytes, so it needs the links to itself.
-    delivery::compression(deployment).context("not so: a compressed link carries fewer bytes")
+    Ok(())
 }
 
 /// Tries until it succeeds, or patience runs out.

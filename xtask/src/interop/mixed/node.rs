@@ -36,11 +36,11 @@ impl Node {
         Ok(Self { name: name.into(), process, config })
     }
 
-    /// Waits for a line of its log to hold `text`, and returns the rest of that line.
+    /// Waits for a line of its log to hold `text`, and returns the rest of the last such line.
     pub(super) fn logged(&self, text: &str) -> Result<String> {
         eventually(|| {
             let log = self.process.log();
-            let rest = log.split_once(text).and_then(|(_, rest)| rest.split_once('\n'));
+            let rest = log.rsplit_once(text).and_then(|(_, rest)| rest.split_once('\n'));
             Ok(rest.with_context(|| format!("{} has not logged {text:?}", self.name))?.0.into())
         })
     }
