@@ -1,5 +1,6 @@
 //! What a host program can follow.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -81,9 +82,11 @@ pub enum Event {
     Missed(u64),
 }
 
-/// The [`Event`]s since [`Links::events`](crate::Links::events) was called, in order.
+/// An [`Event::LinkUp`] for each link that was up when [`Links::events`](crate::Links::events) was
+/// called, and then the events since, in order.
 #[derive(Debug)]
 pub struct Events {
+    pub(crate) up: VecDeque<Arc<Peer>>,
     pub(crate) receiver: broadcast::Receiver<Event>,
     pub(crate) ended: CancellationToken,
 }
@@ -91,6 +94,9 @@ pub struct Events {
 impl Events {
     /// The next event, or `None` once the links have closed and all have been read.
     pub async fn next(&mut self) -> Option<Event> {
+        if let Some(peer) = self.up.pop_front() {
+            return Some(Event::LinkUp(peer));
+        }
         tokio::select! {
             biased;
             event = self.receiver.recv() => match event {

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use gnatwire_core::stats::Traffic;
 use gnatwire_core::{Broker, Topology};
 use gnatwire_transport::{Address, Url};
+use tokio::sync::watch;
 
 use crate::gateway::{self, Gateways};
 use crate::leaf::{self, Leaves};
+use crate::link::{self, Link};
 use crate::route::{self, Routes};
 use crate::shared::Shared;
 use crate::{Error, Events, LinkStats, Options, OptionsError, PeerInterest, Server};
@@ -112,8 +114,8 @@ impl Links {
         })
     }
 
-    /// Follows what happens from now on. To miss nothing, call this first and then look at
-    /// [`links`](Self::links) or [`servers`](Self::servers).
+    /// Follows the links: first a [`LinkUp`](crate::Event::LinkUp) for each that is up, oldest
+    /// first, and then all that happens.
     pub fn events(&self) -> Events {
         self.0.shared.events()
     }
@@ -138,12 +140,36 @@ impl Links {
         self.0.shared.cluster.borrow().servers.clone()
     }
 
-    /// Waits until all the routes to at least `count` other servers are up, or the links close.
+    /// Waits until all the routes to at least `count` other servers are up and have exchanged
+    /// their interest, or the links close.
     pub async fn wait_for_servers(&self, count: usize) {
-        let mut cluster = self.0.shared.cluster.subscribe();
-        let complete = |servers: &[Server]| servers.iter().filter(|s| s.is_complete).count();
+        match &self.0.routes {
+            _ if count == 0 => {}
+            Some(routes) => self.wait_for(routes.changes(), || routes.complete(count)).await,
+            None => self.0.shared.ended().await,
+        }
+    }
+
+    /// Waits until `wanted`, which is asked after each of `changes`, gives links that then exchange
+    /// their interest; or until the links close.
+    pub(crate) async fn wait_for(
+        &self,
+        mut changes: watch::Receiver<()>,
+        wanted: impl Fn() -> Option<Vec<Arc<Link>>>,
+    ) {
+        let exchanged = async {
+            loop {
+                let is_done = match wanted() {
+                    Some(links) => link::exchange(&links).await,
+                    None => false,
+                };
+                if is_done || changes.changed().await.is_err() {
+                    break;
+                }
+            }
+        };
         tokio::select! {
-            _ = cluster.wait_for(|cluster| complete(&cluster.servers) >= count) => {}
+            () = exchanged => {}
             () = self.0.shared.ended() => {}
         }
     }
@@ -166,10 +192,7 @@ impl Links {
     /// Waits until the peer of each link that is up has applied the subscriptions made so far, and has
     /// routed the messages sent so far. It says nothing of the servers beyond those peers.
     pub async fn flush(&self) {
-        let flushes: Vec<_> = self.0.shared.links().iter().map(|link| link.flush()).collect();
-        for flush in flushes {
-            flush.await;
-        }
+        link::exchange(&self.0.shared.links()).await;
     }
 
     /// Has the other servers stop offering this one to their clients, and stops offering it to its

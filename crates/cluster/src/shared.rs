@@ -115,7 +115,10 @@ impl Shared {
     }
 
     pub(crate) fn events(&self) -> Events {
-        Events { receiver: self.events.subscribe(), ended: self.ended.clone() }
+        // Links come and go under this lock, so each is told of just once.
+        let registry = self.registry.lock();
+        let up = registry.links.values().map(|link| Arc::clone(link.peer())).collect();
+        Events { up, receiver: self.events.subscribe(), ended: self.ended.clone() }
     }
 
     /// The part of an `INFO` that is the same on every link.
@@ -156,16 +159,20 @@ impl Shared {
     }
 
     pub(crate) fn register(&self, link: &Arc<Link>) {
-        self.registry.lock().links.insert(link.peer().link, Arc::clone(link));
+        let mut registry = self.registry.lock();
+        registry.links.insert(link.peer().link, Arc::clone(link));
+        self.emit(Event::LinkUp(Arc::clone(link.peer())));
+        drop(registry);
         if self.is_closed() {
             link.close(Reason::Shutdown);
         }
     }
 
-    pub(crate) fn retire(&self, link: &Link) {
+    pub(crate) fn retire(&self, link: &Link, reason: &Reason) {
         let mut registry = self.registry.lock();
         registry.links.remove(&link.peer().link);
         registry.past += link.traffic();
+        self.emit(Event::LinkDown { peer: Arc::clone(link.peer()), reason: reason.clone() });
     }
 
     /// The links that are up, oldest first.

@@ -121,9 +121,8 @@ fn spec(settings: &Settings, wire: &Wire, name: &str, info: &LinkInfo) -> Result
     }
     let mut peer = wire.peer(LinkKind::Gateway, info);
     name.clone_into(&mut peer.cluster);
-    let mut spec = Spec::new(peer, Dialect::Gateway);
+    let mut spec = Spec::new(peer, Dialect::Gateway, info);
     spec.tuning = settings.options.tuning.clone();
-    spec.headers = info.headers;
     spec.tells = |kind| Kind::Gateway.passes_to(kind);
     Ok(spec)
 }

@@ -97,6 +97,9 @@ impl GatewayOptions {
             if remote.urls.is_empty() {
                 let problem = format!("has no URL for {:?}", remote.name);
                 return Err(OptionsError::new("gateway.gateways", problem));
+            } else if remote.urls.iter().any(Url::is_websocket) {
+                let problem = format!("cannot have a WebSocket URL for {:?}", remote.name);
+                return Err(OptionsError::new("gateway.gateways", problem));
             } else if remote.tls.is_none()
                 && self.tls.is_none()
                 && remote.urls.iter().any(Url::is_tls)

@@ -43,28 +43,26 @@ impl Links {
         self.0.gateways.as_ref().map(|gateways| gateways.stats()).unwrap_or_default()
     }
 
-    /// Waits until this server has dialled at least `count` other clusters, or the links close.
-    /// Their interest follows within a round trip.
+    /// Waits until this server has dialled at least `count` other clusters and knows their interest,
+    /// and the servers that have dialled it know its own; or until the links close.
     pub async fn wait_for_gateways(&self, count: usize) {
-        let linked = async {
-            let Some(gateways) = &self.0.gateways else {
-                return if count > 0 {
-                    std::future::pending::<()>().await;
-                };
-            };
-            let mut changes = gateways.changed.subscribe();
-            while gateways.outbound_count() < count && changes.changed().await.is_ok() {}
-        };
-        tokio::select! {
-            () = linked => {}
-            () = self.0.shared.ended() => {}
+        match &self.0.gateways {
+            _ if count == 0 => {}
+            Some(gateways) => {
+                self.wait_for(gateways.changed.subscribe(), || gateways.linked(count)).await;
+            }
+            None => self.0.shared.ended().await,
         }
     }
 }
 
 impl Gateways {
-    fn outbound_count(&self) -> usize {
-        self.directory.lock().remotes.values().filter(|remote| remote.link().is_some()).count()
+    /// All the links, if at least `count` were dialled.
+    fn linked(&self, count: usize) -> Option<Vec<Arc<Link>>> {
+        let directory = self.directory.lock();
+        let outbound = || directory.remotes.values().filter_map(|remote| remote.link());
+        (outbound().count() >= count)
+            .then(|| outbound().chain(directory.inbound()).cloned().collect())
     }
 
     fn stats(&self) -> Vec<GatewayStats> {

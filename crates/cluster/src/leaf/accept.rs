@@ -210,9 +210,9 @@ fn open(
     let mut theirs = LinkInfo::default();
     (theirs.server_id, theirs.server_name) = (connect.server_id.clone(), connect.name.clone());
     (theirs.cluster, theirs.version) = (connect.cluster.clone(), connect.version.clone());
-    let mut spec = Spec::new(wire.peer(LinkKind::Leaf, &theirs), Dialect::Leaf);
+    (theirs.headers, theirs.gnatwire_version) = (connect.headers, connect.gnatwire_version.clone());
+    let mut spec = Spec::new(wire.peer(LinkKind::Leaf, &theirs), Dialect::Leaf, &theirs);
     spec.peer.account = Some(account);
-    spec.headers = connect.headers;
     spec.is_isolated = connect.isolate || (settings.options.isolate && !connect.is_hub);
     spec.max_interest = guest.admission.max_subscriptions.unwrap_or(spec.max_interest);
     spec.answers.clone_from(&guest.answers);

@@ -21,6 +21,8 @@ use crate::link::Link;
 const MOST_BYTES: usize = 16 << 20;
 /// What a request takes beside its reply subject.
 const OVERHEAD: usize = 128;
+/// The most bytes in a reply subject that can be answered. Every leaf reads a line of this length.
+const LONGEST_REPLY: usize = 32 << 10;
 
 /// The requests that a leaf has been given, and may answer.
 pub(crate) struct Answers {
@@ -59,7 +61,8 @@ impl Answers {
     /// Notes a request that is about to be written to `out`.
     pub(crate) fn grant(&self, reply: Token<'_>, out: &mut Vec<u8>) {
         let filter = str::from_utf8(&reply).ok().and_then(|text| Filter::new(text).ok());
-        if !filter.is_some_and(|filter| filter.is_literal())
+        if reply.len() > LONGEST_REPLY
+            || !filter.is_some_and(|filter| filter.is_literal())
             || self.allowed.allows(&*reply, None)
             || !self.liftable.allows(&*reply, None)
         {

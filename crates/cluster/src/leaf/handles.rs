@@ -33,27 +33,8 @@ impl Links {
     /// and made its own known; or until the links close. It goes on waiting while a hub is away.
     pub async fn wait_for_remotes(&self) {
         let leaves = &self.0.leaves;
-        let mut changed = leaves.changed.subscribe();
-        let all_up = async {
-            loop {
-                let links: Option<Vec<_>> =
-                    leaves.diallers.lock().iter().map(|d| d.link()).collect();
-                for link in links.iter().flatten() {
-                    link.flush().await;
-                }
-                let is_up =
-                    |link: &Arc<crate::link::Link>| leaves.shared.link(link.peer().link).is_some();
-                if links.is_some_and(|links| links.iter().all(is_up))
-                    || changed.changed().await.is_err()
-                {
-                    break;
-                }
-            }
-        };
-        tokio::select! {
-            () = all_up => {}
-            () = leaves.shared.ended() => {}
-        }
+        let links = || leaves.diallers.lock().iter().map(|dialler| dialler.link()).collect();
+        self.wait_for(leaves.changed.subscribe(), links).await;
     }
 
     /// Says which accounts have JetStream on this server. At first none has. Call it again whenever

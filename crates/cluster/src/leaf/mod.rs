@@ -8,12 +8,14 @@
 // dialler           Keeping a remote connected
 // admission, roster Who is let in, and for how long
 // policy, answers   What may cross
+// marks             Finding loops
 // role              The running link
 mod accept;
 mod admission;
 mod answers;
 mod dialler;
 mod handles;
+mod marks;
 mod options;
 mod policy;
 mod role;
@@ -32,6 +34,7 @@ use tokio::sync::watch;
 pub(crate) use self::answers::Answers;
 use self::dialler::Dialler;
 pub use self::handles::LeafDoor;
+use self::marks::Marks;
 pub use self::options::{Credentials, LeafOptions, Remote};
 pub(crate) use self::policy::LOOP_MARK;
 use self::roster::Roster;
@@ -48,6 +51,7 @@ pub(crate) struct Leaves {
     settings: ArcSwap<Settings>,
     listener: Option<Listener>,
     roster: Roster,
+    marks: Marks,
     diallers: Mutex<Vec<Arc<Dialler>>>,
     jetstream: Mutex<Option<JetStreamHook>>,
     /// A remote has connected, or the remotes have changed.
@@ -69,6 +73,7 @@ impl Leaves {
             settings: ArcSwap::from_pointee(settings),
             listener,
             roster: Roster::default(),
+            marks: Marks::default(),
             diallers: Mutex::default(),
             jetstream: Mutex::default(),
             changed: watch::Sender::default(),

@@ -15,8 +15,8 @@ use gnatwire_subject::Filter;
 
 use crate::link::Rules;
 
-/// What the subject that marks a server's account starts with. One that comes back shows a loop,
-/// so interest in it crosses whatever the permissions are.
+/// What the subject that marks a link starts with. One that comes back shows a loop, so interest in
+/// it crosses whatever the permissions are.
 pub(crate) const LOOP_MARK: &str = "$LDS.";
 const JETSTREAM: [&str; 3] = ["$JS.API.>", "$KV.>", "$OBJ.>"];
 const REPLICATION: [&str; 2] = ["$JSC.>", "$NRG.>"];

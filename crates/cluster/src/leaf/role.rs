@@ -9,13 +9,13 @@ use gnatwire_core::access::{Rule, Screen};
 use gnatwire_core::routing::{Batch, Kind, Site};
 use gnatwire_proto::{LinkInfo, LinkInterest};
 use gnatwire_subject::Filter;
-use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::Leaves;
 use super::admission::Admission;
 use super::answers::Answers;
 use super::dialler::Dialler;
+use super::marks::Mark;
 use super::policy::{LOOP_MARK, Policy};
 use super::roster::{DUPLICATE, Identity};
 use crate::Reason;
@@ -29,6 +29,8 @@ const PASSING: [&str; 4] =
 const TOO_LARGE: &str = "Maximum Payload Violation";
 /// A peer can cause a complaint with every frame, so they are made at most this often.
 const COMPLAINT_PAUSE: Duration = Duration::from_secs(1);
+/// How much longer than a client's line a leaf's subjects may be, as in nats-server.
+const LINE_FACTOR: usize = 16;
 
 pub(super) enum Side {
     Accepted(Box<Guest>),
@@ -57,11 +59,13 @@ pub(super) struct LeafRole {
     wanted: Screen,
     /// What a consumer's delivery from the peer may show as its subject, if not anything.
     may_show: Option<Screen>,
-    /// This server's mark for the account.
-    mark: String,
+    /// The link's mark, until it ends.
+    mark: Option<Mark>,
     /// What the link's rules were made for, once it runs.
     has_jetstream: Option<bool>,
     max_payload: usize,
+    /// The most bytes in the subjects of a message, or in a filter and its queue group.
+    longest_subjects: usize,
     complaint: Option<String>,
     last_complaint: Option<Instant>,
 }
@@ -80,17 +84,16 @@ impl LeafRole {
         } else if crate::options::is_name(&spec.peer.cluster) {
             spec.site = Some(Site::new(&spec.peer.cluster));
         }
-        let digest = Sha256::digest(format!("{} {account}", leaves.shared.broker.id()));
-        let digits: String = digest.iter().take(11).map(|byte| format!("{byte:02x}")).collect();
         let mut denied = Rule::default();
         denied.deny.clone_from(&policy.take.deny);
         Self {
             may_show: (!denied.is_open()).then(|| Screen::new(&denied)),
             leaves: Arc::clone(leaves),
             wanted: Screen::new(&policy.rules(false).give),
-            mark: format!("{LOOP_MARK}{digits}"),
+            mark: Some(leaves.marks.issue(&leaves.shared, &account)),
             has_jetstream: None,
             max_payload: usize::MAX,
+            longest_subjects: usize::MAX,
             complaint: None,
             last_complaint: None,
             account,
@@ -101,7 +104,9 @@ impl LeafRole {
 
     /// The interest that a link starts with.
     fn begin(&self, link: &Arc<Link>) -> Result<(), Reason> {
-        Filter::new(&self.mark).into_iter().for_each(|mark| link.tell(&self.account, mark));
+        for mark in self.mark.iter().flat_map(|mark| Filter::new(mark.as_str())) {
+            link.tell(&self.account, mark);
+        }
         // nats-server serves its buckets to a leaf, but announces only the rest of its API.
         if self.policy.to_hub && self.policy.is_strict {
             if let Ok(buckets) = Filter::new("$KV.>") {
@@ -154,6 +159,8 @@ impl Role for LeafRole {
         match &mut self.side {
             Side::Accepted(guest) => {
                 guest.admission.refresh(broker, &settings, link)?;
+                self.longest_subjects =
+                    broker.options().max_control_line.saturating_mul(LINE_FACTOR);
                 link.level().iter().for_each(|level| level.set(settings.options.compression));
                 let urls = leaves.urls(&settings, guest.local_ip);
                 if urls != guest.info.leafnode_urls {
@@ -198,16 +205,19 @@ impl Role for LeafRole {
     }
 
     fn wanted(&mut self, link: &Arc<Link>, interest: &LinkInterest<'_>) -> Result<bool, Reason> {
-        if *interest.filter == *self.mark.as_bytes() {
-            let account = &self.account;
-            let delay = "Delaying attempt to reconnect for 30s";
-            link.send_error(&format!("{LOOP} for leafnode account={account:?}. {delay}"));
-            return Err(Reason::Loop);
-        }
         let text = |token| str::from_utf8(token).ok();
         let filter = text(interest.filter.as_bytes()).and_then(|text| Filter::new(text).ok());
         let queue = interest.queue.and_then(|queue| text(queue.as_bytes()));
         let Some(filter) = filter else { return Ok(false) };
+        if self.leaves.marks.has(&filter, &self.account) {
+            let account = &self.account;
+            let delay = "Delaying attempt to reconnect for 30s";
+            link.send_error(&format!("{LOOP} for leafnode account={account:?}. {delay}"));
+            return Err(Reason::Loop);
+        } else if filter.len() + queue.map_or(0, str::len) > self.longest_subjects {
+            self.complain("Invalid Subscription, too long:", &interest.filter);
+            return Ok(false);
+        }
         let counts = filter.starts_with(LOOP_MARK) || self.wanted.overlaps(&filter, queue);
         // nats-server announces wildcards whatever its permissions are.
         if !counts && filter.is_literal() && self.is_restricted_guest() {
@@ -216,10 +226,22 @@ impl Role for LeafRole {
         Ok(counts)
     }
 
+    /// One client of the peer must not be able to break the link. But without its marks, a loop would
+    /// go unseen.
+    fn wants_too_much(&mut self, interest: &LinkInterest<'_>) -> Result<(), Reason> {
+        if interest.filter.starts_with(LOOP_MARK.as_bytes()) {
+            return Err(Reason::TooMuchInterest);
+        }
+        self.complain("maximum subscriptions exceeded by", &interest.filter);
+        Ok(())
+    }
+
     #[inline(always)]
     fn publish(&mut self, batch: &mut Batch<'_>, arrived: Arrived<'_>) {
-        if arrived.message.size() > self.max_payload {
-            return self.complain(&format!("{TOO_LARGE} on"), &arrived.message.subject);
+        let message = &arrived.message;
+        let subjects = message.subject.len() + message.reply.map_or(0, |reply| reply.len());
+        if message.size() > self.max_payload || subjects > self.longest_subjects {
+            return self.complain(&format!("{TOO_LARGE} on"), &message.subject);
         }
         let envelope = arrived.envelope();
         let shown = envelope.shown().subject;
@@ -243,6 +265,7 @@ impl Role for LeafRole {
     }
 
     fn closed(&mut self, link: &Arc<Link>, _reason: &Reason) {
+        self.mark = None;
         // This frees the seat, before anybody hears that the link has ended.
         if let Side::Accepted(guest) = std::mem::replace(&mut self.side, Side::Gone) {
             guest.identity.iter().for_each(|identity| self.leaves.roster.leave(identity, link));

@@ -72,10 +72,12 @@ pub(super) async fn solicit(
     };
     policy.give.deny.extend(remote.deny_exports.iter().cloned().map(Entry::from));
     policy.take.deny.extend(remote.deny_imports.iter().cloned().map(Entry::from));
-    let mut spec = Spec::new(wire.peer(LinkKind::Leaf, &info), Dialect::Leaf);
+    let mut spec = Spec::new(wire.peer(LinkKind::Leaf, &info), Dialect::Leaf, &info);
     spec.peer.account = Some(remote.account.clone());
     spec.peer.configured = remote.urls.contains(&place.url);
-    spec.headers = info.headers;
+    if !spec.is_gnatwire && info.max_payload > 0 {
+        spec.largest_message = info.max_payload;
+    }
     spec.is_isolated = remote.isolate || (remote.hub && leaves.settings().options.isolate);
     let side = Side::Dialled(Arc::clone(dialler), connect.cluster);
     let role = LeafRole::new(leaves, &mut spec, policy, side);
@@ -140,7 +142,7 @@ fn connect(leaves: &Leaves, remote: &Remote) -> LinkConnect {
     let (ours, mut connect) = (leaves.shared.info(), LinkConnect::default());
     (connect.server_id, connect.name) = (ours.server_id, ours.server_name);
     (connect.version, connect.protocol, connect.headers) = (ours.version, ours.proto, ours.headers);
-    connect.cluster = leaves.site();
+    (connect.gnatwire_version, connect.cluster) = (ours.gnatwire_version, leaves.site());
     connect.remote_account.clone_from(&remote.account);
     connect.jetstream = leaves.has_jetstream(&remote.account);
     connect.deny_pub = remote.deny_imports.iter().map(ToString::to_string).collect();

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::key::{Key, Scope};
 use super::ledger::Ledger;
 use super::sender::is_printable;
-use super::{Link, Rules};
+use super::{Link, Rules, Spec};
 use crate::leaf::LOOP_MARK;
 
 /// The link's task tells interest only while less than this waits to be written.
@@ -24,6 +24,7 @@ const COST_OF_KEY: usize = 16;
 
 pub(super) struct Announcer {
     dialect: Dialect,
+    longest_line: usize,
     ledger: Mutex<Ledger>,
     /// Whether the ledger may have something to tell. Publishers look at this once per batch.
     is_due: AtomicBool,
@@ -32,11 +33,12 @@ pub(super) struct Announcer {
 }
 
 impl Announcer {
-    pub(super) fn new(dialect: Dialect, rules: &Rules) -> Self {
+    pub(super) fn new(spec: &Spec) -> Self {
+        let Spec { dialect, longest_line, ref rules, .. } = *spec;
         let mut ledger = Ledger::default();
         ledger.set_asks(rules.asks.clone());
         let (is_due, max_pending) = Default::default();
-        Self { dialect, ledger: Mutex::new(ledger), is_due, max_pending }
+        Self { dialect, longest_line, ledger: Mutex::new(ledger), is_due, max_pending }
     }
 
     pub(super) fn set_max_pending(&self, max_pending: usize) {
@@ -74,6 +76,11 @@ impl Announcer {
         self.is_due.load(Acquire)
     }
 
+    /// Whether interest from before the link is still to be told.
+    pub(super) fn has_backlog(&self) -> bool {
+        self.is_due() && self.ledger.lock().has_backlog()
+    }
+
     /// Tells what there is room for, from the link's task.
     pub(super) fn tell_some(&self, outlet: &Outlet) {
         if self.is_due() {
@@ -107,6 +114,7 @@ impl Announcer {
             && let Some((key, weight)) = ledger.next(spent < most_backlog)
         {
             let before = lines.len();
+            let weight = weight.filter(|_| key.longest_line() <= self.longest_line);
             if let Some(frame) = weight.and_then(|weight| frame(&key, weight)) {
                 frame.encode(self.dialect, &mut lines);
             }

@@ -20,6 +20,16 @@ pub(super) struct Scope {
     pub(super) site: Option<Site>,
 }
 
+impl Key {
+    /// The most bytes in a line about it, whatever its weight.
+    pub(super) fn longest_line(&self) -> usize {
+        const PUNCTUATION: usize = "LS+     999999999\r\n".len();
+        let Scope { account, queue, site } = &*self.scope;
+        let names = [queue.as_deref(), site.as_ref().map(Site::name), Some(account)];
+        names.into_iter().flatten().map(str::len).sum::<usize>() + self.filter.len() + PUNCTUATION
+    }
+}
+
 impl Scope {
     /// The scope of the plain subscriptions in `account`.
     pub(super) fn of(account: &str) -> Arc<Self> {

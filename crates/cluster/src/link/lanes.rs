@@ -14,11 +14,14 @@ use super::key::{Key, Scope};
 use super::returns::{LONGEST_REPLY, Return, Returns, usual_filters};
 use super::sender::Sender;
 use super::{Link, Rules, announcer, rules};
+use crate::leaf::LOOP_MARK;
 use crate::{PeerInterest, Reason};
 
 /// The most subscriptions that are kept for accounts which this server does not have. A reload or a
 /// pushed account reaches the servers one by one, and a peer says each thing only once.
 const MOST_HOMELESS: usize = 1 << 16;
+/// How many marks against loops a link holds beyond its limit.
+const SPARE_FOR_MARKS: usize = 1024;
 /// The rank of a queue member behind a leaf.
 const LEAF_RANK: u8 = 1;
 
@@ -129,12 +132,14 @@ impl Lanes {
             self.lane(account);
         }
         let Some(lane) = self.lanes.get_mut(account) else { return Ok(()) };
+        let spare = if filter.starts_with(LOOP_MARK) { SPARE_FOR_MARKS } else { 0 };
+        let most = link.spec.max_interest.saturating_add(spare);
         let key = lane.scope.key(filter, queue, site);
         let old = lane.wants.get(&key).copied();
         match old {
             Some(old) if old.weight == weight => return Ok(()),
             Some(_) => {}
-            None if self.count >= link.spec.max_interest => return Err(Reason::TooMuchInterest),
+            None if self.count >= most => return Err(Reason::TooMuchInterest),
             None => {
                 self.count += 1;
                 self.homeless += usize::from(lane.home.is_none());

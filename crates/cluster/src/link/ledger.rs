@@ -80,6 +80,10 @@ impl Ledger {
         self.changes.is_empty() && self.backlog.is_empty()
     }
 
+    pub(super) fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
     /// Takes the next key that is queued, with the weight that the peer must now be told, if any.
     pub(super) fn next(&mut self, with_backlog: bool) -> Option<(Key, Option<u32>)> {
         let key = self.changes.pop_front();

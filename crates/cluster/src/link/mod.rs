@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `spec`, `role` | How the kinds differ: in data, and in behaviour |
 //! | `session`, `run` | The link's task: frames in, and runs of messages routed |
+//! | `patience`, `pings` | When it waits for a slow receiver, and when it gives up on the peer |
 //! | `sender` | Messages out, on the threads of their publishers |
 //! | `ledger`, `announcer` | Our interest, counted and told to the peer |
 //! | `lanes` | The peer's interest, as subscriptions in our accounts |
@@ -16,6 +17,7 @@ mod detour;
 mod key;
 mod lanes;
 mod ledger;
+mod patience;
 mod pings;
 pub(crate) mod prefix;
 mod returns;
@@ -51,7 +53,7 @@ pub(crate) use self::spec::Spec;
 use crate::s2::Level;
 use crate::shared::Shared;
 use crate::wire::{Parts, Reader, Wire};
-use crate::{Compression, Event, LinkStats, Peer, PeerInterest, Reason, Tuning};
+use crate::{Compression, LinkStats, Peer, PeerInterest, Reason, Tuning};
 
 /// The most bytes in the arguments of a line from a peer that has been let in. An `INFO` may list
 /// many permissions, and a message many queue groups.
@@ -74,6 +76,8 @@ pub(crate) struct Link {
     asked: AtomicBool,
     /// Whether the lanes have ways back for replies, which the task must end in time.
     has_returns: AtomicBool,
+    /// Whether something was too large for the peer, which the task has not logged yet.
+    has_oversize: AtomicBool,
     errands: Mutex<Errands>,
     tuning: Mutex<Tuning>,
     vitals: Mutex<Vitals>,
@@ -115,12 +119,13 @@ impl Opened {
         let limits = outlet_limits(&shared.broker, &spec.tuning);
         let link = Arc::new(Link {
             outlet: Outlet::new(writer, Label(&peer).to_string(), limits),
-            announcer: Announcer::new(spec.dialect, &spec.rules),
+            announcer: Announcer::new(&spec),
             lanes: Mutex::new(Lanes::new(&spec.rules, spec.rank)),
             broker: shared.broker.clone(),
             poked: AtomicBool::new(true),
             asked: AtomicBool::new(false),
             has_returns: AtomicBool::new(false),
+            has_oversize: AtomicBool::new(false),
             errands: Mutex::default(),
             tuning: Mutex::new(spec.tuning.clone()),
             vitals: Mutex::new(Vitals { rtt: None, active: now, sent: 0 }),
@@ -146,7 +151,6 @@ impl Opened {
         let account = account.unwrap_or_default();
         tracing::info!("{link} - {kind} connection created: server {server_name:?}{account}");
         shared.register(&link);
-        shared.emit(Event::LinkUp(Arc::clone(&link.peer)));
         let outlet = Arc::clone(&link.outlet);
         let session = Session::new(Arc::clone(&shared), link, role, pings);
         shared.spawn_to_end(drive(&shared.broker, reader, unread, outlet, session));
@@ -169,6 +173,14 @@ impl Link {
         let mut frame = Vec::new();
         if sender::encode_whole(&self.spec, account, message, &mut frame) {
             self.send(&frame);
+        }
+    }
+
+    /// Has the task log that a message was too large for the peer. It may be called inside a batch.
+    #[cold]
+    fn note_oversize(&self) {
+        if !self.has_oversize.swap(true, Ordering::Relaxed) {
+            self.outlet.wake();
         }
     }
 
@@ -207,7 +219,8 @@ impl Link {
         self.ask(|errands| errands.probe = true);
     }
 
-    /// Ends when the peer has applied all that was sent and all interest so far, or the link is down.
+    /// Ends when the peer has applied all that was sent and all interest so far, and has told its
+    /// own; or when the link is down.
     pub(crate) fn flush(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         let (done, wait) = oneshot::channel();
         self.ask(|errands| {
@@ -314,6 +327,15 @@ impl Link {
         all.sort_unstable();
         all
     }
+}
+
+/// Waits until each of `links` has exchanged its interest, and says whether all are still up.
+pub(crate) async fn exchange(links: &[Arc<Link>]) -> bool {
+    let flushes: Vec<_> = links.iter().map(Link::flush).collect();
+    for flush in flushes {
+        flush.await;
+    }
+    links.iter().all(|link| link.reason.get().is_none())
 }
 
 fn outlet_limits(broker: &Broker, tuning: &Tuning) -> OutletLimits {

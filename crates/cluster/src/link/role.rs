@@ -44,6 +44,11 @@ pub(crate) trait Role: Send + 'static {
         Ok(true)
     }
 
+    /// The peer has all the subscriptions that it may, so `interest` has not counted.
+    fn wants_too_much(&mut self, _interest: &LinkInterest<'_>) -> Result<(), Reason> {
+        Err(Reason::TooMuchInterest)
+    }
+
     /// The peer has sent `CONNECT`, `A+` or `A-`.
     fn other(&mut self, _link: &Arc<Link>, _frame: LinkFrame<'_>) -> Result<(), Reason> {
         Err(Reason::Protocol("a frame that has no place on a running link".to_owned()))

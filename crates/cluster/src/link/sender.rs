@@ -42,6 +42,8 @@ impl Receiver for Sender {
         }
         if !self.link.outlet.has_room(stage) {
             return;
+        } else if message.size() > spec.largest_message {
+            return self.link.note_oversize();
         }
         if let (Some(answers), Some(reply)) = (&spec.answers, shown.reply) {
             answers.grant(reply, stage.bytes());
@@ -57,6 +59,13 @@ impl Receiver for Sender {
         } else {
             let queues = delivery.queues.iter().filter_map(|name| Token::new(name.as_bytes()));
             frame.encode_head_for(spec.dialect, queues, stage.bytes());
+        }
+        if stage.bytes().len() - start - message.headers.len() > spec.longest_line {
+            self.link.note_oversize();
+            stage.bytes().truncate(start);
+            if !encode_what_fits(spec, &frame, delivery.queues, stage.bytes()) {
+                return;
+            }
         }
         if tracing::level_enabled!(tracing::Level::TRACE) {
             super::session::trace(&self.link, "->>", &stage.bytes()[start..]);
@@ -84,7 +93,26 @@ impl Receiver for Sender {
     }
 }
 
-/// Writes the whole frame for `message`, and says whether it may be sent.
+/// Writes the head of `frame` with as many of `queues` as the peer reads in one line, unless it is too
+/// long even without them. A second frame for the rest would reach plain subscribers twice.
+#[cold]
+fn encode_what_fits(
+    spec: &Spec,
+    frame: &LinkMessage<'_>,
+    queues: &[&str],
+    out: &mut Vec<u8>,
+) -> bool {
+    let mut bare = Vec::new();
+    frame.encode_head(spec.dialect, &mut bare);
+    let len = bare.len() - frame.message.headers.len() + "+ ".len();
+    let Some(mut room) = spec.longest_line.checked_sub(len) else { return false };
+    let fits = |name: &&&str| room.checked_sub(name.len() + 1).map(|rest| room = rest).is_some();
+    let queues = queues.iter().filter(fits).filter_map(|name| Token::new(name.as_bytes()));
+    frame.encode_head_for(spec.dialect, queues, out);
+    true
+}
+
+/// Writes the whole frame for `message` to the empty `out`, and says whether it may be sent.
 pub(super) fn encode_whole(
     spec: &Spec,
     account: &str,
@@ -98,7 +126,7 @@ pub(super) fn encode_whole(
     };
     let frame = LinkMessage { account: Some(account), ..LinkMessage::new(message) };
     gnatwire_proto::LinkFrame::Message(frame).encode(spec.dialect, out);
-    true
+    out.len() - message.size() <= spec.longest_line
 }
 
 /// The message as it crosses the link, or `None` if it has a character that no link carries.

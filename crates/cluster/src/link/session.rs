@@ -12,11 +12,12 @@ use gnatwire_proto::{DecodeError, Decoded, Limits, LinkFrame, LinkInfo, LinkInte
 use gnatwire_subject::Filter;
 use tokio::time::Instant;
 
+use super::patience::Patience;
 use super::pings::{Due, Pings};
 use super::{Errands, LONGEST_LINE, Link, Role, detour, outlet_limits, run};
+use crate::Reason;
 use crate::reason::quote;
 use crate::shared::Shared;
-use crate::{Event, Reason};
 
 /// A dead link loses messages until it is noticed, so it is pinged sooner than a client.
 const LONGEST_PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -24,12 +25,18 @@ const LONGEST_PING_INTERVAL: Duration = Duration::from_secs(30);
 const STEPS_PER_TURN: usize = 1024;
 /// How soon the task looks again for room to tell interest.
 const ROOM_PAUSE: Duration = Duration::from_millis(2);
+/// Any client can publish what is too large for the peer, so that is logged at most this often.
+const REPORT_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) struct Session<R: Role> {
     shared: Arc<Shared>,
     link: Arc<Link>,
     role: R,
     pings: Pings,
+    /// The peer's pings that wait for the backlog of interest.
+    pongs_owed: usize,
+    patience: Patience,
+    last_report: Option<Instant>,
     limits: Limits,
     /// The site that a frame last named.
     site: Option<Site>,
@@ -38,7 +45,8 @@ pub(super) struct Session<R: Role> {
 impl<R: Role> Session<R> {
     pub(super) fn new(shared: Arc<Shared>, link: Arc<Link>, role: R, pings: u64) -> Self {
         let pings = Pings::new(Instant::now(), pings);
-        Self { shared, link, role, pings, limits: Limits::default(), site: None }
+        let (pongs_owed, patience, last_report, limits, site) = Default::default();
+        Self { shared, link, role, pings, pongs_owed, patience, last_report, limits, site }
     }
 
     fn refresh(&mut self, now: Instant) -> Result<(), Reason> {
@@ -51,8 +59,8 @@ impl<R: Role> Session<R> {
         let interval = options.ping_interval.min(LONGEST_PING_INTERVAL);
         let most_unanswered = tuning.ping_max.unwrap_or(options.ping_max);
         self.pings.configure(now, tuning.ping_interval.unwrap_or(interval), most_unanswered);
-        let max_payload = link.spec.max_payload.unwrap_or(options.max_pending);
-        self.limits = Limits::new(LONGEST_LINE.max(options.max_control_line), max_payload);
+        // The peer has held its own clients to its own `max_payload`.
+        self.limits = Limits::new(LONGEST_LINE.max(options.max_control_line), options.max_pending);
         link.outlet.configure(outlet_limits(&link.broker, &tuning));
         link.announcer.set_max_pending(options.max_pending);
         link.lanes.lock().review(link, |account| role.tells_of(account))
@@ -75,8 +83,33 @@ impl<R: Role> Session<R> {
         }
     }
 
+    /// gnatwire takes a pong to mean that it has been told all interest. nats-server is not kept
+    /// waiting, as it would take the link for dead.
+    fn answer_pings(&mut self) {
+        let link = &self.link;
+        if self.pongs_owed > 0 && !(link.spec.is_gnatwire && link.announcer.has_backlog()) {
+            let pongs = self.pongs_owed.min(STEPS_PER_TURN);
+            link.send(&b"PONG\r\n".repeat(pongs));
+            self.pongs_owed -= pongs;
+        }
+    }
+
+    #[cold]
+    fn report_oversize(&mut self, now: Instant) {
+        let link = &self.link;
+        link.has_oversize.store(false, Ordering::Relaxed);
+        if self.last_report.is_none_or(|last| now - last >= REPORT_PAUSE) {
+            self.last_report = Some(now);
+            tracing::warn!(
+                "{link} - A message was kept from the peer, or from some of its queue groups: it \
+                 exceeds the peer's max_payload, or its line exceeds {} bytes",
+                link.spec.longest_line
+            );
+        }
+    }
+
     fn parse(&mut self, input: Input<'_>, now: Instant) -> Result<Parsed, Reason> {
-        let (mut len, mut is_active, mut stall) = (0, false, None);
+        let (mut len, mut is_active) = (0, false);
         let (mut steps, mut prepared) = (0..STEPS_PER_TURN, 0);
         let rest = loop {
             let bytes = &input.bytes[len..];
@@ -110,14 +143,15 @@ impl<R: Role> Session<R> {
                 run::route(link, role, input, (message, size), site, *limits, prepared)
             };
             len += run.len;
-            if run.is_spent || run.stall.is_some() {
-                (stall, steps) = (run.stall, 0..0);
+            self.patience.routed(run.len, run.stall);
+            if run.is_spent || self.patience.is_pausing() {
+                steps = 0..0;
             }
         };
         if is_active {
             self.link.vitals.lock().active = now;
         }
-        Ok(Parsed { len, rest, stall })
+        Ok(Parsed { len, rest, stall: None })
     }
 
     #[inline(never)]
@@ -130,7 +164,10 @@ impl<R: Role> Session<R> {
                 }
             }
             LinkFrame::Unsubscribe(interest) => self.note(&interest, 0)?,
-            LinkFrame::Ping => link.send(b"PONG\r\n"),
+            LinkFrame::Ping => {
+                self.pongs_owed = self.pongs_owed.saturating_add(1);
+                self.answer_pings();
+            }
             LinkFrame::Pong => {
                 if let Some(rtt) = self.pings.ponged(now) {
                     link.vitals.lock().rtt = Some(rtt);
@@ -161,7 +198,11 @@ impl<R: Role> Session<R> {
         let queue = interest.queue.map_or(Some(None), |queue| text(queue).map(Some));
         match (run::account_name(link, interest.account), filter, queue) {
             (Some(account), Some(filter), Some(queue)) => {
-                link.lanes.lock().add(link, account, filter, queue, site, weight)
+                let added = link.lanes.lock().add(link, account, filter, queue, site, weight);
+                match added {
+                    Err(Reason::TooMuchInterest) => self.role.wants_too_much(interest),
+                    added => added,
+                }
             }
             _ => {
                 tracing::debug!("{link} - Ignored a subscription to {:?}", interest.filter);
@@ -219,7 +260,11 @@ impl<R: Role> Protocol for Session<R> {
         if self.link.asked.load(Ordering::Acquire) {
             self.run_errands(now);
         }
-        ready.map(drop)
+        self.answer_pings();
+        if self.link.has_oversize.load(Ordering::Relaxed) {
+            self.report_oversize(now);
+        }
+        if ready.is_ready() { self.patience.poll(cx) } else { Poll::Pending }
     }
 
     fn receive(&mut self, input: Input<'_>, now: Instant) -> Result<Parsed, CloseReason> {
@@ -236,7 +281,9 @@ impl<R: Role> Protocol for Session<R> {
             Due::Ping => self.link.outlet.send(b"PING\r\n"),
             Due::Stale => self.link.refuse("Stale Connection", CloseReason::Stale.into()),
         }
-        let is_due = self.link.announcer.is_due() || self.link.asked.load(Ordering::Acquire);
+        let is_due = self.link.announcer.is_due()
+            || self.pongs_owed > 0
+            || self.link.asked.load(Ordering::Acquire);
         let sooner = [is_due.then(|| now + ROOM_PAUSE), self.link.sweep_returns(now)];
         sooner.into_iter().flatten().fold(self.pings.deadline(), Instant::min)
     }
@@ -249,14 +296,13 @@ impl<R: Role> Protocol for Session<R> {
         let Self { shared, link, role, .. } = self;
         link.close(cause.into());
         link.lanes.lock().close();
-        shared.retire(link);
-        let (peer, reason) = (Arc::clone(&link.peer), link.reason.get_or_init(|| cause.into()));
+        let (peer, reason) = (&link.peer, link.reason.get_or_init(|| cause.into()));
         if reason.is_routine() {
             tracing::info!("{link} - {} connection closed: {reason}", peer.kind);
         } else {
             tracing::warn!("{link} - {} connection closed: {reason}", peer.kind);
         }
-        shared.emit(Event::LinkDown { peer, reason: reason.clone() });
+        shared.retire(link, reason);
         role.closed(link, reason);
         link.ended.cancel();
     }

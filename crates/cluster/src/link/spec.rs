@@ -1,14 +1,16 @@
 use std::sync::Arc;
 
 use gnatwire_core::routing::{Kind, Site};
-use gnatwire_proto::Dialect;
+use gnatwire_proto::{Dialect, LinkInfo};
 
-use super::Rules;
+use super::{LONGEST_LINE, Rules};
 use crate::leaf::Answers;
 use crate::{LinkKind, Peer, Tuning};
 
 /// The most subscriptions that a peer may have on one link, unless its kind says less.
 const MOST_INTEREST: usize = 1 << 24;
+/// The longest line that nats-server takes from a server, with its default `max_control_line`.
+const LONGEST_FOREIGN_LINE: usize = 64 << 10;
 
 /// What is fixed for the life of a link.
 pub(crate) struct Spec {
@@ -23,6 +25,11 @@ pub(crate) struct Spec {
     pub(crate) rules: Rules,
     /// Whether the peer takes headers. If not, they are left out.
     pub(crate) headers: bool,
+    /// Whether it is gnatwire, which takes any bytes for a sign of life.
+    pub(crate) is_gnatwire: bool,
+    /// The most bytes that it reads in a line, and in a message. It would hang up on more.
+    pub(crate) longest_line: usize,
+    pub(crate) largest_message: usize,
     /// Where all that comes over the link is from. Interest from there is not told back.
     pub(crate) site: Option<Site>,
     /// Whether the peer is told the sites of interest and of messages.
@@ -39,16 +46,14 @@ pub(crate) struct Spec {
     pub(crate) admits: fn(Kind) -> bool,
     /// Goes before each reply subject that is not an acknowledgement's, and has no such prefix yet.
     pub(crate) reply_prefix: Option<Vec<u8>>,
-    /// The most bytes in a message from the peer. Without it, whatever fits `max_pending`, as the
-    /// peer has held its own clients to its own limit.
-    pub(crate) max_payload: Option<usize>,
     /// The most subscriptions that the peer may have.
     pub(crate) max_interest: usize,
 }
 
 impl Spec {
-    /// A link that lets everything cross, and tells all interest.
-    pub(crate) fn new(peer: Peer, dialect: Dialect) -> Self {
+    /// A link that lets everything cross, and tells all interest, to a peer that has said `info`.
+    pub(crate) fn new(peer: Peer, dialect: Dialect, info: &LinkInfo) -> Self {
+        let is_gnatwire = !info.gnatwire_version.is_empty();
         let (kind, rank) = match peer.kind {
             LinkKind::Route => (Kind::Route, 0),
             LinkKind::Leaf => (Kind::Leaf, 1),
@@ -61,7 +66,10 @@ impl Spec {
             dialect,
             tuning: Tuning::default(),
             rules: Rules::default(),
-            headers: true,
+            headers: info.headers,
+            is_gnatwire,
+            longest_line: if is_gnatwire { LONGEST_LINE } else { LONGEST_FOREIGN_LINE },
+            largest_message: usize::MAX,
             site: None,
             names_sites: false,
             tells: |_| true,
@@ -69,7 +77,6 @@ impl Spec {
             answers: None,
             admits: |_| true,
             reply_prefix: None,
-            max_payload: None,
             max_interest: MOST_INTEREST,
         }
     }

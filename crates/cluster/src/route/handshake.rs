@@ -189,10 +189,9 @@ fn start(wire: Wire, terms: Terms) -> Result<(), Reason> {
     peer.account = claim.slot.account().map(str::to_owned);
     peer.cluster.clone_from(&claim.routes.shared.cluster.borrow().name);
     let dialect = if peer.account.is_some() { Dialect::PinnedRoute } else { Dialect::Route };
-    let mut spec = Spec::new(peer, dialect);
+    let mut spec = Spec::new(peer, dialect, info);
     spec.tuning = settings.options.tuning.clone();
     spec.rules = role::rules(&settings.options, info);
-    spec.headers = info.headers;
     spec.names_sites = info.lnoc && info.lnocu;
     spec.tells = role::is_told;
 

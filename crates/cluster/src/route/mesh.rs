@@ -102,6 +102,10 @@ impl Member {
         self.layout.slots().find(|slot| !self.holders.contains_key(slot))
     }
 
+    pub(super) fn is_complete(&self) -> bool {
+        self.layout.slots().all(|slot| self.link(&slot).is_some())
+    }
+
     fn names(&self) -> (String, String) {
         (self.info.server_id.clone(), self.info.server_name.clone())
     }
@@ -115,7 +119,7 @@ impl Member {
         Server {
             id: info.server_id.clone(),
             name: info.server_name.clone(),
-            is_complete: self.layout.slots().all(|slot| self.link(&slot).is_some()),
+            is_complete: self.is_complete(),
             is_lame_duck: info.ldm,
             connect_urls: urls(&info.connect_urls),
             ws_connect_urls: urls(&info.ws_connect_urls),

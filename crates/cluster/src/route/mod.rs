@@ -113,6 +113,19 @@ impl Routes {
         links.get(&layout.slot_of(account)).cloned()
     }
 
+    /// Marked when the mesh gains or loses a connection.
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// The routes to the servers that have all of theirs, if those are at least `count`.
+    pub(crate) fn complete(&self, count: usize) -> Option<Vec<Arc<Link>>> {
+        let mesh = self.mesh.lock();
+        let complete: Vec<_> = mesh.joined().filter(|member| member.is_complete()).collect();
+        (complete.len() >= count)
+            .then(|| complete.iter().flat_map(|m| m.links()).cloned().collect())
+    }
+
     /// Sends `info` to each server of the cluster.
     pub(crate) fn broadcast(&self, info: &LinkInfo) {
         let (frame, mesh) = (info.to_frame(), self.mesh.lock());

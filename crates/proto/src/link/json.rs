@@ -189,6 +189,9 @@ pub struct LinkConnect {
     /// The nats-server release whose API it serves.
     #[serde(skip_serializing_if = "is_default")]
     pub version: String,
+    /// Leaf links: gnatwire's own version. nats-server does not send it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gnatwire_version: String,
     /// The protocol level between servers.
     #[serde(skip_serializing_if = "is_default")]
     pub protocol: i32,

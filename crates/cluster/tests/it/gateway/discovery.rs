@@ -114,3 +114,11 @@ async fn a_reload_adds_and_removes_clusters_but_cannot_rename() {
     let error = west.links.prepare(west.options.clone(), Default::default()).unwrap_err();
     assert!(error.to_string().ends_with(".name cannot change without a restart"), "{error}");
 }
+
+#[test]
+fn a_websocket_url_is_refused_by_name() {
+    let mut options = Options::default();
+    let remote = RemoteGateway::new("west", ["ws://127.0.0.1:1".parse().unwrap()]);
+    options.gateway = Some(cluster("east").gateway(remote));
+    assert_eq!(options.validate().unwrap_err().option(), "gateway.gateways");
+}

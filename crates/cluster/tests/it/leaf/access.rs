@@ -124,15 +124,39 @@ async fn a_reload_that_changes_the_password_ends_the_link_until_the_leaf_has_it_
 }
 
 #[tokio::test]
-async fn a_leaf_is_held_to_its_limits() {
+async fn a_leaf_is_held_to_its_max_payload() {
     let mut grant = Grant::default();
-    (grant.max_payload, grant.max_subscriptions) = (Some(3), Some(2));
-    let (mut hub, _oracle) = judged_hub(grant).await;
+    grant.max_payload = Some(3);
+    let (hub, _oracle) = judged_hub(grant).await;
     let mut leaf = admitted(&hub, r#""name":"l""#).await;
     let mut all = subscribe(&hub, ">").await;
     leaf.send("LMSG large 4\n1234\nLMSG small 3\n123\n").await;
     leaf.find(|line| line == "-ERR 'Maximum Payload Violation on \"large\"'").await;
     assert_eq!(next(&mut all).await.subject.to_string(), "small");
-    leaf.send("LS+ a\nLS+ b\nLS+ c\n").await;
+}
+
+#[tokio::test]
+async fn a_subscription_beyond_the_limit_is_refused_and_the_link_stays() {
+    let mut grant = Grant::default();
+    grant.max_subscriptions = Some(2);
+    let (mut hub, _oracle) = judged_hub(grant).await;
+    let mut leaf = admitted(&hub, r#""name":"l""#).await;
+    leaf.send("LS+ a\nLS+ b q 1\nLS+ c\n").await;
+    leaf.find(|line| line == "-ERR 'maximum subscriptions exceeded by \"c\"'").await;
+    leaf.exchange("LS+ b q 2\nLS- a\nLS+ d\nLS+ $LDS.x\n").await;
+    assert_eq!(hub.interest(), ["$G $LDS.x", "$G b q 2", "$G d"]);
+
+    leaf.send(&String::from_iter((0..1024).map(|n| format!("LS+ $LDS.{n}\n")))).await;
     assert_eq!(link_down(&mut hub).await, Reason::TooMuchInterest);
+}
+
+#[tokio::test]
+async fn a_leafs_subjects_are_bounded_by_max_control_line() {
+    let hub = server("hub", listening()).await;
+    let mut leaf = admitted(&hub, r#""name":"l""#).await;
+    let (mut all, long) = (subscribe(&hub, ">").await, "x".repeat(16 * 4096 + 1));
+    let subscriptions = format!("LS+ {long}\nLS+ a {long} 1\nLS+ short\n");
+    leaf.exchange(&format!("{subscriptions}LMSG {long} 0\n\nLMSG a {long} 0\n\nLMSG b 0\n\n"))
+        .await;
+    assert_eq!((wanted(&hub), arrived(&mut all).await), (vec!["short".into()], vec!["b".into()]));
 }

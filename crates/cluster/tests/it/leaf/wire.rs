@@ -2,6 +2,7 @@
 
 use gnatwire_auth::User;
 use gnatwire_proto::LinkInfo;
+use gnatwire_transport::Url;
 use tokio::net::TcpListener;
 
 use super::*;
@@ -87,4 +88,43 @@ async fn a_leaf_sends_no_credentials_to_a_port_for_clients() {
     port.send("INFO {\"client_id\":1}\n").await;
     assert_eq!(port.line().await, None);
     assert!(dial_failure(&mut leaf).await.to_string().contains("not a port for leaf nodes"));
+}
+
+/// Accepts a leaf as nats-server does, and returns the line in which that tells its mark.
+async fn as_hub(listener: &TcpListener) -> (Script, String) {
+    let mut hub = Script::new(soon(listener.accept()).await.unwrap().0);
+    let urls = format!(r#""leafnode_urls":["{}"]"#, listener.local_addr().unwrap());
+    hub.send(&format!("INFO {{\"server_id\":\"H\",\"client_id\":1,\"max_payload\":4,{urls}}}\n"))
+        .await;
+    let mark = hub.find(|line| line.starts_with("LS+ $LDS.")).await;
+    (hub, mark)
+}
+
+async fn leaf_of_script() -> (Node, TcpListener) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = Url::new("nats", listener.local_addr().unwrap().into());
+    (server("leaf", dialling(Remote::new(url))).await, listener)
+}
+
+#[tokio::test]
+async fn a_message_that_would_make_nats_server_hang_up_is_kept_from_it() {
+    let (leaf, listener) = leaf_of_script().await;
+    let (mut hub, _) = as_hub(&listener).await;
+    hub.exchange("LS+ x\n").await;
+    for payload in ["12345", "1234"] {
+        leaf.broker.client().publish("x", payload).await.unwrap();
+    }
+    assert_eq!(hub.exchange("").await, ["LMSG x 4", "1234"]);
+}
+
+#[tokio::test]
+async fn the_mark_of_a_link_that_has_ended_shows_no_loop() {
+    let (mut leaf, listener) = leaf_of_script().await;
+    let (hub, old) = as_hub(&listener).await;
+    drop(hub);
+    link_down(&mut leaf).await;
+    let (mut hub, new) = as_hub(&listener).await;
+    assert_eq!(hub.exchange(&format!("{old}\n")).await, [""; 0]);
+    hub.send(&format!("{new}\n")).await;
+    assert_eq!(link_down(&mut leaf).await, Reason::Loop);
 }

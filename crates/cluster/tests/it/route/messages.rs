@@ -1,8 +1,13 @@
 //! What crosses a route.
 
+use std::sync::{Arc, Mutex};
+
 use gnatwire_cluster::Compression;
 use gnatwire_core::access::Rule;
+use gnatwire_core::routing::{Delivery, Fill, Handover, Kind, Pressure, Receiver, Stage};
 use gnatwire_core::{Message, Subject};
+use gnatwire_proto::Token;
+use gnatwire_subject::Filter;
 
 use super::*;
 use crate::rig::{next, until};
@@ -129,4 +134,30 @@ async fn import_and_export_hold_for_wildcards_and_queues_and_follow_a_reload() {
         a.broker.client().publish(subject, "").await.unwrap();
     }
     assert_eq!(next(&mut all).await.subject, Subject::new("x").unwrap());
+}
+
+/// A receiver that asks every publisher to wait for ever.
+struct Stuck(Mutex<Pressure>);
+
+impl Receiver for Stuck {
+    fn stage(&self, _delivery: &Delivery<'_>, _stage: &mut Stage) {}
+
+    fn accept(&self, _stage: &mut Stage, _may_write: bool) -> Handover {
+        Handover::Behind(self.0.lock().unwrap().insist(Fill::High).unwrap())
+    }
+
+    fn close(&self) {}
+}
+
+#[tokio::test]
+async fn a_receiver_that_is_stuck_does_not_hold_up_the_route() {
+    let (a, b) = pair().await;
+    let stuck = b.broker.default_account().attach(Arc::new(Stuck(Mutex::default())), Kind::Client);
+    stuck.edit().subscribe(Token::new(b"1").unwrap(), Filter::new("bulk").unwrap(), None);
+    let mut other = b.broker.client().subscribe("bulk").await.unwrap();
+    b.flush().await;
+    for n in 0..100 {
+        a.broker.client().publish("bulk", n.to_string()).await.unwrap();
+        assert_eq!(next(&mut other).await.payload, n.to_string());
+    }
 }

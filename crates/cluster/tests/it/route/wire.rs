@@ -140,5 +140,23 @@ async fn an_account_that_the_peer_will_not_pin_goes_in_the_pool() {
     let mut pinned = Script::new(soon(listener.accept()).await.unwrap().0);
     pinned.send(&format!("{info}-ERR 'No route for account \"$SYS\"'\n")).await;
     pool.find(|line| line == "RS+ $SYS x").await;
-    soon(a.links.wait_for_servers(1)).await;
+    crate::rig::until(|| a.links.servers().iter().any(|server| server.is_complete)).await;
+}
+
+#[tokio::test]
+async fn no_line_is_longer_than_nats_server_reads() {
+    let mut broker = named("a", &[]);
+    broker.max_control_line = 1 << 17;
+    let a = server_with(broker, cluster()).await;
+    let (mut peer, _) = scripted(&a, "").await;
+    let groups = (0..20).map(|n| format!("RS+ $G x {n:04000} 1\n"));
+    peer.exchange(&(String::from_iter(groups) + "RS+ $G *\n")).await;
+    let (client, long) = (a.broker.client(), "y".repeat(70_000));
+    let _kept = (client.subscribe(&*long).await.unwrap(), client.subscribe("short").await.unwrap());
+    for subject in [&*long, "x"] {
+        client.publish(subject, "ok").await.unwrap();
+    }
+    let lines = peer.exchange("").await;
+    assert_eq!((lines.len(), &*lines[0], &*lines[2]), (3, "RS+ $G short", "ok"));
+    assert!(lines[1].starts_with("RMSG $G x | ") && lines[1].len() / 4000 == 16);
 }
