@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use crate::likeness::token_sign;
 use crate::syntax::{ANY_TAIL, ANY_TOKEN, count_dots, has_empty_token, same_token, split_token};
 use crate::{Filter, Likeness};
 
@@ -50,6 +51,8 @@ struct Node<V> {
     literal_children: usize,
     /// Their ids, combined by XOR. With one child that is its id, and finding it needs no hash.
     literal_ids: NodeId,
+    /// The [signs](token_sign) of its literal children, and perhaps of some that it has had.
+    literal_signs: u64,
     value: Option<V>,
 }
 
@@ -62,6 +65,7 @@ impl<V> Node<V> {
             any_tail: NO_CHILD,
             literal_children: 0,
             literal_ids: 0,
+            literal_signs: 0,
             value: None,
         }
     }
@@ -153,7 +157,7 @@ impl<V> FilterMap<V> {
         let subject = subject.as_ref();
         let next = (!has_empty_token(subject)).then_some((ROOT, Some(subject)));
         let unread = if next.is_some() { subject.len() } else { 0 };
-        Matches { map: self, subject, unread, next, forks: SmallVec::new() }
+        Matches { map: self, subject, unread, shunned: 0, next, forks: SmallVec::new() }
     }
 
     #[inline(always)]
@@ -201,6 +205,7 @@ impl<V> FilterMap<V> {
             _ => {
                 nodes[parent].literal_children += 1;
                 nodes[parent].literal_ids ^= id;
+                nodes[parent].literal_signs |= token_sign(token);
                 let rehash = |&id: &NodeId| edge_hash(hasher, nodes[id].parent, &nodes[id].token);
                 edges.insert_unique(edge_hash(hasher, parent, token), id, rehash);
             }
@@ -217,6 +222,9 @@ impl<V> FilterMap<V> {
             token => {
                 self.nodes[parent].literal_children -= 1;
                 self.nodes[parent].literal_ids ^= id;
+                if self.nodes[parent].literal_children == 0 {
+                    self.nodes[parent].literal_signs = 0;
+                }
                 let hash = edge_hash(&self.hasher, parent, token);
                 if let Ok(edge) = self.edges.find_entry(hash, |&other| other == id) {
                     edge.remove();
@@ -249,6 +257,8 @@ pub struct Matches<'a, 's, V> {
     subject: &'s [u8],
     /// How many bytes at its end have been compared with no literal token.
     unread: usize,
+    /// The signs of the literal tokens that its last token was found not to be.
+    shunned: u64,
     next: Option<Step<'s>>,
     /// The `*` branches that were passed over for a literal one.
     forks: SmallVec<[Step<'s>; 4]>,
@@ -260,7 +270,7 @@ impl<V> Matches<'_, '_, V> {
     pub fn likeness(mut self) -> Likeness {
         self.by_ref().for_each(drop);
         let prefix = self.subject.len() - self.unread;
-        Likeness { prefix, dots: count_dots(&self.subject[prefix..]) }
+        Likeness { prefix, dots: count_dots(&self.subject[prefix..]), shunned: self.shunned }
     }
 }
 
@@ -281,10 +291,18 @@ impl<'a, V> Iterator for Matches<'a, '_, V> {
             };
             if node.literal_children != 0 || node.any_token != NO_CHILD {
                 let (token, rest) = split_token(rest);
-                if node.literal_children != 0 {
-                    self.unread = self.unread.min(rest.map_or(0, <[u8]>::len));
-                }
                 let (literal, any) = (map.literal_child(id, token), present(node.any_token));
+                if node.literal_children != 0 {
+                    let unread = match (rest, literal) {
+                        (Some(rest), _) => rest.len(),
+                        (None, Some(_)) => 0,
+                        (None, None) => {
+                            self.shunned |= node.literal_signs;
+                            token.len()
+                        }
+                    };
+                    self.unread = self.unread.min(unread);
+                }
                 self.next = literal.or(any).map(|child| (child, rest));
                 if let (Some(_), Some(any)) = (literal, any) {
                     self.forks.push((any, rest));

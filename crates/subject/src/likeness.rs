@@ -19,6 +19,20 @@ pub struct Likeness {
     pub(crate) prefix: usize,
     /// The dots after them.
     pub(crate) dots: usize,
+    /// If only the last token follows them: the signs of the literal tokens that it must not be.
+    pub(crate) shunned: u64,
+}
+
+/// One bit of 64 that stands for a token, and for few others that are likely to be met beside it.
+#[inline]
+pub(crate) fn token_sign(token: &[u8]) -> u64 {
+    let last = token.last().copied().unwrap_or_default();
+    // Ids and counters end in a digit and names seldom do, so the two have separate bits.
+    let bit = match last {
+        b'0'..=b'9' => last - b'0',
+        _ => 10 + last.wrapping_add((token.len() as u8).wrapping_mul(7)) % 54,
+    };
+    1 << bit
 }
 
 impl Likeness {
@@ -28,8 +42,12 @@ impl Likeness {
         let halves = other.as_ref().split_at_checked(self.prefix);
         match (matched.as_ref().split_at_checked(self.prefix), halves) {
             (Some((ours, [_, ..])), Some((theirs, rest))) => {
-                same_token(ours, theirs) && count_dots(rest) == self.dots && !has_empty_token(rest)
+                same_token(ours, theirs)
+                    && count_dots(rest) == self.dots
+                    && !has_empty_token(rest)
+                    && (self.shunned == 0 || self.shunned & token_sign(rest) == 0)
             }
+            (Some((ours, [])), Some((theirs, []))) => !ours.is_empty() && same_token(ours, theirs),
             _ => false,
         }
     }

@@ -244,3 +244,22 @@ async fn the_memory_resolver_updates_the_accounts_that_it_has() {
     memory.rig.reload(realm.options(&[]));
     assert!(memory.rig.broker.account(&known.public_key()).is_none());
 }
+
+#[tokio::test]
+async fn a_reloaded_preload_takes_force_even_if_it_cannot_be_stored_yet() {
+    let (realm, account, dir) = (Realm::new(), KeyPair::new_account(), TempDir::new().unwrap());
+    let full = Full::start(&realm, &dir, |_| {}).await;
+    let mut resolver = FullResolver::new(dir.path());
+    resolver.timeout = Duration::from_millis(10);
+    let mut options = realm.options(&[(&account, json!({}))]);
+    options.operator = options.operator.map(|operator| operator.with_full_resolver(resolver));
+
+    fs::remove_dir_all(&dir).unwrap();
+    full.rig.reload(options.clone());
+    assert!(full.admits(&account).await);
+
+    fs::create_dir(&dir).unwrap();
+    full.rig.reload(options);
+    full.rig.auth.shutdown().await;
+    assert!(dir.path().join(account.public_key() + ".jwt").exists());
+}

@@ -7,7 +7,6 @@ use super::{Rule, Screen};
 #[derive(Debug, Clone)]
 pub struct Gate {
     screen: Screen,
-    /// No subject is empty, so an empty one means "none yet".
     passed: Vec<u8>,
     likeness: Option<Likeness>,
 }
@@ -21,12 +20,9 @@ impl Gate {
     /// Whether `subject` may be published to. One with wildcards may if all that it stands for may.
     #[inline]
     pub fn allows(&mut self, subject: &[u8]) -> bool {
-        let last = subject.last();
-        // A `*` where no entry looks is like any other token, but a `>` stands for longer subjects.
-        (last == self.passed.last() && last.is_some() && subject == self.passed)
-            || (last != Some(&b'>')
-                && self.likeness.is_some_and(|l| l.holds(&self.passed, subject)))
-            || self.look_up(subject)
+        // A wildcard where no entry looks is like any other token, but for the last one.
+        let is_like = self.likeness.is_some_and(|likeness| likeness.holds(&self.passed, subject));
+        (is_like && !matches!(subject.last(), Some(b'*' | b'>'))) || self.look_up(subject)
     }
 
     pub(super) fn screen(&self) -> &Screen {

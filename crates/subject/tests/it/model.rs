@@ -104,6 +104,17 @@ proptest! {
     }
 
     #[test]
+    fn a_literal_beside_a_wildcard_spoils_the_likeness_only_for_itself(id in 0..100_000_u32) {
+        let mut map = FilterMap::new();
+        for filter in ["bench.*", "bench.secret", "*.private.>"] {
+            map.insert(&Filter::new(filter).unwrap(), ());
+        }
+        let likeness = map.matches("bench.1").likeness();
+        let other = format!("bench.{id}");
+        prop_assert!(likeness.holds("bench.1", other) && !likeness.holds("bench.1", "bench.secret"));
+    }
+
+    #[test]
     fn the_index_agrees_with_a_list(steps in steps()) {
         let (mut index, mut ids, mut live) = (Index::new(), Vec::new(), BTreeMap::new());
         for step in steps {
