@@ -65,7 +65,8 @@ impl Folder {
     /// - Unless the ballot says [`alone`](Ballot::alone), a damaged batch is given up with all after
     ///   it, and a log that cannot be opened at all is [set aside](Self::set_aside) and made anew.
     ///
-    /// Before anything is made or given up, the ballot is saved with [`Standing::Abstains`].
+    /// Before anything is made or given up, the ballot is saved with [`Standing::Abstains`]. One that
+    /// was missing or damaged comes back with term 0.
     pub fn open_replica(
         &self,
         id: LogId,
@@ -96,12 +97,8 @@ impl Folder {
                 self.create(id)?
             }
         };
-        let term = store.term_of(store.last_batch()).unwrap_or(0);
-        if term > ballot.term {
-            (ballot.term, ballot.vote) = (term, 0);
-        }
         if !saved && store.last_batch() > 0 {
-            ballot.alone &= term == 0;
+            ballot.alone &= store.term_of(store.last_batch()) == Some(0);
             self.save_ballot(id, ballot)?;
         }
         store.set_alone(ballot.alone);

@@ -72,6 +72,9 @@ pub(super) struct Captured<'a> {
     pub(super) last: u64,
     pub(super) last_time: Time,
     pub(super) last_erasure: u64,
+    /// What the messages must add up to: their size, and the first one's sequence and time.
+    pub(super) size: u64,
+    pub(super) first_time: (u64, Time),
     pub(super) lost: Lost,
     pub(super) live: SequenceSet,
     pub(super) members: Vec<(u64, Vec<u8>)>,
@@ -82,6 +85,7 @@ pub(super) struct Captured<'a> {
 impl<'a> Captured<'a> {
     pub(super) fn decode(bytes: &'a [u8], id: LogId) -> Option<Self> {
         let fields = &mut Fields(unsealed(bytes)?.strip_prefix(&id.0.to_le_bytes())?);
+        let [size, first, first_time] = fields.numbers()?;
         let [index, term, after, last, last_time, last_erasure, bytes, lost] = fields.numbers()?;
         let sequences = (0..lost).map(|_| fields.number().map(Sequence));
         let lost = Lost { sequences: sequences.collect::<Option<_>>()?, bytes };
@@ -102,6 +106,8 @@ impl<'a> Captured<'a> {
             last,
             last_time: Time(last_time),
             last_erasure,
+            size,
+            first_time: (first, Time(first_time)),
             lost,
             live,
             members,
@@ -175,6 +181,7 @@ impl Store {
         }
         let (index, term, lost) = (self.journal.closed, self.history.last_term(), &self.lost);
         let mut out = self.files.as_ref()?.id.0.to_le_bytes().to_vec();
+        put_numbers(&mut out, &[self.bytes, self.first_time.0, self.first_time.1.0]);
         put_numbers(&mut out, &[index, term, after, self.last, self.last_time.0]);
         put_numbers(
             &mut out,

@@ -89,6 +89,14 @@ impl Store {
             staging.drop_from(files, missing.unwrap_or(0))?;
             return Ok(files.sync_dir()?);
         }
+        let ((first, time), theirs) = (self.first_time, capture.first_time);
+        let is_comparable = self.live.first() == Some(first) && first == theirs.0;
+        if self.bytes != capture.size || (is_comparable && time != theirs.1) {
+            return Err(StoreError::damaged(
+                &files.dir,
+                "its messages are not those of the others",
+            ));
+        }
 
         for (after, pack) in packs {
             let (from, to) = (staging::name(after), segment_name(pack, Part::Data));

@@ -103,6 +103,7 @@ impl Store {
         }
 
         let unsettled = self.segments.iter().any(|it| it.id != tail && !is_sealed(it));
+        self.forget_removed_damage();
         // A damaged message cannot be copied until it has been repaired.
         let whole = !self.has_damage();
         let sealed = self.segments.iter().take_while(|it| whole && is_sealed(it) && !is_held(it));

@@ -141,7 +141,10 @@ impl Recovery<'_> {
         if let Some(segment) = store.segments.iter().find(|it| !self.present.contains(&it.id)) {
             return Err(self.damaged(segment.id, "the file is missing".into()));
         }
-        if index == 0 && !self.present.contains(&1) && self.present.range(PACK..).next().is_some() {
+        // A new replica has packs and nothing else while its first capture is being installed.
+        let is_new = store.has_peers && self.head_mark.index == 0;
+        let has_packs = self.present.range(PACK..).next().is_some();
+        if index == 0 && !self.present.contains(&1) && has_packs && !is_new {
             return Err(StoreError::damaged(&self.files.dir, "the checkpoint is missing"));
         }
         let mark = self.head_mark;

@@ -48,9 +48,6 @@ impl Store {
     /// Notes that a message is damaged, and returns the error for whoever wanted it.
     pub(super) fn wound(&mut self, seq: u64) -> StoreError {
         let damaged = &mut self.wounds.damaged;
-        while damaged.first().is_some_and(|&first| !self.live.contains(first)) {
-            damaged.pop_first();
-        }
         if damaged.insert(seq) {
             if let Some(files) = self.files.as_ref().filter(|_| damaged.len() == 1) {
                 tracing::error!(log = %files.dir.display(), seq, "a message is damaged");
@@ -63,8 +60,14 @@ impl Store {
         StoreError::AwaitsRepair(Sequence(seq))
     }
 
-    pub(super) fn note_holes(&mut self, holes: &[u64]) -> Result<(), StoreError> {
+    /// Forgets the damage to messages that have been removed.
+    pub(super) fn forget_removed_damage(&mut self) {
+        self.wounds.damaged.retain(|&seq| self.live.contains(seq));
         self.wounds.holes.retain(|&seq| self.live.contains(seq));
+    }
+
+    pub(super) fn note_holes(&mut self, holes: &[u64]) -> Result<(), StoreError> {
+        self.forget_removed_damage();
         self.wounds.holes.extend(holes);
         match self.wounds.holes.len() > MAX_LISTED {
             true => Err(self.condemn("too many messages are damaged")),

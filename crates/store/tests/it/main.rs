@@ -3,11 +3,15 @@
 
 mod behaviour;
 mod damage;
+mod fill;
 mod folder;
+mod follower;
 mod missing;
 mod model;
 mod power;
+mod replica;
 mod rig;
+mod salvage;
 mod scarcity;
 mod space;
 mod workload;
