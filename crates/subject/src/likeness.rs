@@ -37,7 +37,7 @@ pub(crate) fn token_sign(token: &[u8]) -> u64 {
 
 impl Likeness {
     /// Whether `other` is sure to match what `matched`, the subject that this came from, did.
-    #[inline]
+    #[inline(always)]
     pub fn holds(self, matched: impl AsRef<[u8]>, other: impl AsRef<[u8]>) -> bool {
         let halves = other.as_ref().split_at_checked(self.prefix);
         match (matched.as_ref().split_at_checked(self.prefix), halves) {

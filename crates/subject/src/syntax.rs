@@ -101,7 +101,7 @@ pub(crate) fn count_dots(text: &[u8]) -> usize {
 }
 
 /// Compares tokens. Most are short enough that calling `memcmp` would cost more than this.
-#[inline]
+#[inline(always)]
 pub(crate) fn same_token(a: &[u8], b: &[u8]) -> bool {
     #[inline]
     fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {

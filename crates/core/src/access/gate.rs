@@ -18,10 +18,11 @@ impl Gate {
     }
 
     /// Whether `subject` may be published to. One with wildcards may if all that it stands for may.
-    #[inline]
+    #[inline(always)]
     pub fn allows(&mut self, subject: &[u8]) -> bool {
         // A wildcard where no entry looks is like any other token, but for the last one.
-        let is_like = self.likeness.is_some_and(|likeness| likeness.holds(&self.passed, subject));
+        let is_like =
+            matches!(&self.likeness, Some(likeness) if likeness.holds(&self.passed, subject));
         (is_like && !matches!(subject.last(), Some(b'*' | b'>'))) || self.look_up(subject)
     }
 

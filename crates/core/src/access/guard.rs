@@ -69,11 +69,11 @@ impl Guard {
         message: &MessageRef<'_>,
     ) -> Result<(), Violation> {
         let screen = self.publish.as_deref().map(Gate::screen);
-        self.conclude(screen.is_none_or(|s| s.admits(&message.subject).0), sent_to, message)
+        self.conclude(screen.is_none_or(|s| s.admits(&message.subject).0), sent_to, *message)
     }
 
     /// The same, and quicker for a run of messages.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_next_publish(
         &mut self,
         sent_to: &[u8],
@@ -82,17 +82,18 @@ impl Guard {
         let allowed = self.publish.as_mut().is_none_or(|gate| gate.allows(&message.subject));
         match allowed && std::ptr::eq(sent_to, message.subject.as_bytes()) {
             true => check_reserved(message),
-            false => self.conclude(allowed, sent_to, message),
+            false => self.conclude(allowed, sent_to, *message),
         }
     }
 
+    #[inline(never)]
     fn conclude(
         &self,
         allowed: bool,
         sent_to: &[u8],
-        message: &MessageRef<'_>,
+        message: MessageRef<'_>,
     ) -> Result<(), Violation> {
-        check_reserved(message)?;
+        check_reserved(&message)?;
         let Some(screen) = self.publish.as_deref().map(Gate::screen) else { return Ok(()) };
         let subject = message.subject.as_bytes();
         let is_answer = || {
@@ -132,7 +133,7 @@ impl Guard {
 }
 
 /// Refuses what no client may send, whatever its permissions.
-#[inline]
+#[inline(always)]
 pub(crate) fn check_reserved(message: &MessageRef<'_>) -> Result<(), Violation> {
     if has_prefix(&message.subject, &RESERVED_SUBJECTS) {
         return Err(Violation::publish(&message.subject));

@@ -28,8 +28,11 @@ impl Session {
         let origin = attachment.origin(self.terms.echo).may_write();
         let mut batch = attachment.account().batch(origin.clone());
         let end = match batch.ingress() {
-            None if self.guard.publishes_freely() => self.route::<false>(&mut batch, frames, None),
-            ingress => self.route::<true>(&mut batch, frames, ingress.as_deref()),
+            Some(ingress) => self.route::<true, true>(&mut batch, frames, Some(&ingress)),
+            None if self.guard.publishes_freely() => {
+                self.route::<false, false>(&mut batch, frames, None)
+            }
+            None => self.route::<true, false>(&mut batch, frames, None),
         };
         let Outcome { stall, unheard } = batch.finish_as(&|| self.describe());
         self.stall = stall;
@@ -54,9 +57,9 @@ impl Session {
         Ok(if self.stall.is_some() { Turn::Spent } else { turn })
     }
 
-    /// Without `RULES`, the loop has no code for permissions or mappings.
+    /// The loop has code for permissions only if `GUARDED`, and for an ingress only if `REWRITES`.
     #[inline(never)]
-    fn route<const RULES: bool>(
+    fn route<const GUARDED: bool, const REWRITES: bool>(
         &mut self,
         batch: &mut Batch<'_>,
         frames: &mut Frames<'_>,
@@ -80,11 +83,11 @@ impl Session {
                 self.respond(batch, ServerFrame::Error(Line::first_of("Invalid Publish Subject")));
             }
             let (sent_to, mut is_kept) = (message.subject, true);
-            if RULES && let Some(ingress) = ingress {
+            if REWRITES && let Some(ingress) = ingress {
                 let admitted = ingress.admit(message, &mut scratch);
                 (message, is_kept) = (admitted.unwrap_or(message), admitted.is_some());
             }
-            let verdict = match RULES {
+            let verdict = match GUARDED {
                 true => self.guard.check_next_publish(sent_to.as_bytes(), &message),
                 false => check_reserved(&message),
             };
