@@ -78,10 +78,6 @@ impl Factory {
             .start()
             .await?;
 
-        // Follow first and look second, and no change is missed.
-        let events = server.links().events();
-        let (online, is_online) = watch::channel(!server.links().links().is_empty());
-
         // A link holds nothing while it is down. What must not be lost waits in a stream.
         let jetstream = server.jetstream().context("JetStream is off")?;
         let outbox = StreamConfig::new("OUTBOX").subjects(["outbox"]);
@@ -89,7 +85,8 @@ impl Factory {
         let outbox = outbox.create_consumer(ConsumerConfig::durable("courier")).await?;
 
         let (client, mut tasks) = (server.client(), JoinSet::new());
-        tasks.spawn(follow(events, online));
+        let (online, is_online) = watch::channel(false);
+        tasks.spawn(follow(server.links().events(), online));
         tasks.spawn(supervise(
             client.clone(),
             client.subscribe("sensors.*.celsius").await?,
@@ -108,6 +105,7 @@ impl Factory {
     }
 }
 
+/// The events begin with the links that are up, so none is missed.
 async fn follow(mut events: Events, online: watch::Sender<bool>) -> Result<()> {
     while let Some(event) = events.next().await {
         match event {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gnatwire_testkit::ServerProcess;
+use gnatwire_testkit::{ProcessCluster, ServerProcess};
 
 /// How much of the server's log a failed run shows.
 const LOG_LINES: usize = 10;
@@ -67,6 +67,19 @@ impl Contender {
             let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n");
             anyhow!("{error:#}\nthe server's log ends:\n{tail}")
         })
+    }
+
+    /// Runs `work` on three fresh processes that form a JetStream cluster.
+    pub(crate) fn with_cluster<T>(
+        &self,
+        work: impl FnOnce(&mut ProcessCluster) -> Result<T>,
+    ) -> Result<T> {
+        let mut cluster = ProcessCluster::new(&self.program, 3, &self.stores)?;
+        let outcome = cluster.start_all().and_then(|()| work(&mut cluster));
+        let outcome = cluster.explain(outcome);
+        drop(cluster);
+        File::open(&self.stores)?.sync_all()?;
+        outcome
     }
 
     /// As [`with_server`](Self::with_server), with JetStream on a new store that is then removed.

@@ -17,13 +17,15 @@ pub(crate) enum Unit {
     PerSecond,
     /// Of some other cost.
     Percent,
+    /// Of something that should not happen.
+    Count,
 }
 
 impl Unit {
     /// How many times better `ours` is than `theirs`.
     pub(crate) fn advantage(self, ours: f64, theirs: f64) -> f64 {
         match self {
-            Self::Nanoseconds | Self::Bytes | Self::Percent => theirs / ours,
+            Self::Nanoseconds | Self::Bytes | Self::Percent | Self::Count => theirs / ours,
             Self::PerSecond => ours / theirs,
         }
     }
@@ -35,6 +37,7 @@ impl Unit {
             Self::Bytes => [(1.0, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB")],
             Self::PerSecond => [(1.0, "/s"), (1e3, "k/s"), (1e6, "M/s"), (1e9, "G/s")],
             Self::Percent => [(1.0, "%"); 4],
+            Self::Count => [(1.0, "times"); 4],
         };
         larger.into_iter().rfind(|(divisor, _)| value >= *divisor).unwrap_or(smallest)
     }

@@ -1,9 +1,11 @@
 //! Repository tasks: `cargo xtask --help`.
 
 mod bench;
+mod chaos;
 mod install;
 mod interop;
 mod job;
+mod sim;
 mod workspace;
 
 use std::ffi::OsString;
@@ -30,6 +32,20 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Run replicated JetStream on a simulated clock, network and disk, under random faults.
+    #[command(disable_help_flag = true)]
+    Sim {
+        /// Passed to gnatwire-sim; try --help.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Run clusters of real processes under load, while they are killed, paused and cut off.
+    #[command(disable_help_flag = true)]
+    Chaos {
+        /// Passed to the driver; try --help.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Install pinned tools under target/tools, and print where each is.
     Install {
         #[arg(required = true)]
@@ -43,6 +59,8 @@ fn main() -> Result<ExitCode> {
     let succeeded = match task {
         Task::Interop(options) => interop::run(&workspace, &options)?,
         Task::Bench { args } => bench::run(&workspace, &args)?,
+        Task::Sim { args } => sim::run(&workspace, &args)?,
+        Task::Chaos { args } => chaos::run(&workspace, &args)?,
         Task::Install { tools } => {
             for tool in tools {
                 println!("{}", tool.install(&workspace)?.display());

@@ -33,6 +33,11 @@ pub(crate) struct Connection {
 impl Connection {
     /// Waits for `INFO` and sends `CONNECT`.
     pub(crate) fn open(server: SocketAddr) -> Result<Self> {
+        Self::open_as(server, CONNECT)
+    }
+
+    /// The same, with another `CONNECT`.
+    pub(crate) fn open_as(server: SocketAddr, connect: &[u8]) -> Result<Self> {
         let socket = TcpStream::connect_timeout(&server, PATIENCE)
             .with_context(|| format!("cannot connect to {server}"))?;
         socket.set_nodelay(true)?;
@@ -42,7 +47,7 @@ impl Connection {
         rustix::net::sockopt::set_socket_linger(&socket, Some(Duration::ZERO))?;
         let mut connection = Self { socket, inbox: Inbox::new(), unsent: Vec::new() };
         ensure!(connection.wait()? == Event::Info, "the server did not begin with INFO");
-        connection.send(CONNECT)?;
+        connection.send(connect)?;
         Ok(connection)
     }
 

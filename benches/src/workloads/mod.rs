@@ -7,6 +7,7 @@ mod keys;
 mod permissions;
 mod publish;
 mod pull;
+mod replicas;
 mod request;
 mod route;
 mod scale;
@@ -197,6 +198,22 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         run: pull::run,
     },
     Workload {
+        name: "js-replicas",
+        title: "Three replicas, 4 connections × 1,000 in flight, 128 B, against default",
+        measure: TIME_PER_ACK,
+        target: 3.0,
+        beside: &[CPU_PER_ACK],
+        run: replicas::pipelined,
+    },
+    Workload {
+        name: "js-failover",
+        title: "Three replicas, the leader killed",
+        measure: replicas::OUTAGE,
+        target: 1.0,
+        beside: &[],
+        run: |server, _| replicas::failover(server),
+    },
+    Workload {
         name: "js-idle",
         title: "Idle server with JetStream",
         measure: idle::MEMORY,
@@ -235,6 +252,16 @@ pub(crate) const TRIALS: &[Trial] = &[
         title: "20 million messages of 128 B written, replayed and reopened",
         limits: &[(scale::PEAK_MEMORY, 200e6), (scale::REOPENING, 1e9)],
         run: scale::run,
+    },
+    Trial {
+        name: "js-elections",
+        title: "Three replicas: the worst of five leaders killed, and ten seconds of full load",
+        limits: &[
+            (replicas::OUTAGE, 1.5e9),
+            (replicas::SILENT_OUTAGE, 1.5e9),
+            (replicas::ELECTIONS, 1.0),
+        ],
+        run: replicas::trial,
     },
     Trial {
         name: "kv-overwrite",

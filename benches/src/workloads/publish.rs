@@ -27,7 +27,7 @@ pub(super) const CPU_PER_ACK: Measure = Measure { name: "CPU per PubAck", unit: 
 pub(super) const PAYLOAD: usize = 128;
 const REPLY_SUBJECTS: u32 = 100_000;
 /// Ends a phase early, which keeps the store under 2 GB.
-const MOST_MESSAGES: u64 = 5_000_000;
+pub(super) const MOST_MESSAGES: u64 = 5_000_000;
 
 /// The shape of the traffic.
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +71,7 @@ pub(super) struct Content {
 }
 
 impl Content {
-    const PLAIN: Self = Self {
+    pub(super) const PLAIN: Self = Self {
         settings: r#""subjects":["bench"],"storage":"file""#,
         subject: "bench",
         keys: None,

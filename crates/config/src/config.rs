@@ -38,6 +38,9 @@ pub struct Config {
     /// JetStream's settings, if it is on.
     #[cfg(feature = "jetstream")]
     pub jetstream: Option<gnatwire_jetstream::Options>,
+    /// A prefix, such as `az:`. The replicas of a stream differ in their servers' tags that start with it.
+    #[cfg(feature = "jetstream")]
+    pub unique_tag: Option<String>,
     /// The settings that belong to a whole process. A program that embeds a server may ignore them.
     pub process: Process,
     /// What was accepted but deserves a line in the log, such as a key that has no effect.
@@ -119,6 +122,8 @@ impl Default for Config {
             monitor_base_path: String::new(),
             #[cfg(feature = "jetstream")]
             jetstream: None,
+            #[cfg(feature = "jetstream")]
+            unique_tag: None,
             process: Process::default(),
             warnings: Vec::new(),
         }

@@ -19,6 +19,13 @@ use serde::{Deserialize, Serialize};
 use crate::json::field;
 use crate::json::policy::policy;
 
+mod cluster;
+
+pub use cluster::{
+    ConsumerLeaderElected, ConsumerQuorumLost, DomainLeaderElected, ServerRemoved,
+    StreamLeaderElected, StreamQuorumLost,
+};
+
 /// Something that the server reports.
 pub trait Event: Serialize {
     /// The `type` of its advisory.

@@ -1,4 +1,4 @@
-//! Every error that a single server can give. Clients branch on the numbers, and some on the text.
+//! Every error that a server can give. Clients branch on the numbers, and some on the text.
 
 macro_rules! errors {
     ($($number:literal $status:literal $name:ident $description:literal)*) => {
@@ -32,8 +32,11 @@ macro_rules! errors {
 errors! {
     10002 400 AccountResourcesExceeded "resource limits exceeded for account"
     10003 400 BadRequest "bad request"
+    10004 503 ClusterIncomplete "incomplete results"
+    10005 400 ClusterNoPeers "{}"
     10006 500 ClusterNotActive "JetStream not in clustered mode"
     10008 503 ClusterNotAvail "JetStream system temporarily unavailable"
+    10009 500 ClusterNotLeader "JetStream cluster can not handle request"
     10010 503 ClusterRequired "JetStream clustering support required"
     10012 500 ConsumerCreate "{}"
     10013 400 ConsumerNameExist "consumer name already in use"
@@ -57,10 +60,13 @@ errors! {
     10033 400 MirrorWithSubjectFilters "stream mirrors can not contain filtered subjects"
     10034 400 MirrorWithSubjects "stream mirrors can not contain subjects"
     10035 503 NoAccount "account not found"
+    10036 400 ClusterUnsupportedFeature "not currently supported in clustered mode"
     10037 404 NoMessageFound "no message found"
     10038 400 NotEmptyRequest "expected an empty request payload"
     10039 503 NotEnabledForAccount "JetStream not enabled for account"
+    10040 400 ClusterPeerNotMember "peer not a member"
     10043 400 SequenceNotFound "sequence {} not found"
+    10044 400 ClusterServerNotMember "server is not a member of the cluster"
     10045 500 SourceConsumerSetupFailed "{}"
     10046 400 SourceMaxMessageSizeTooBig "stream source must have max message size >= target"
     10047 500 StorageResourcesExceeded "insufficient storage resources available"
@@ -86,6 +92,7 @@ errors! {
     10071 400 StreamWrongLastSequence "wrong last sequence: {}"
     10072 500 TempStorageFailed "JetStream unable to open temp storage for restore"
     10074 500 StreamReplicasNotSupported "replicas > 1 not supported in non-clustered mode"
+    10075 503 PeerRemap "peer remap failed"
     10076 503 NotEnabled "JetStream not enabled"
     10077 503 StreamStoreFailed "{}"
     10078 400 ConsumerConfigRequired "consumer config required"
@@ -133,10 +140,13 @@ errors! {
     10120 400 NoLimits "no JetStream default or applicable tiered limit present"
     10121 400 ConsumerMaxPendingAckExcess "consumer max ack pending exceeds system limit of {}"
     10122 400 StreamMaxStreamBytesExceeded "stream max bytes exceeds account limit max stream bytes"
+    10123 400 StreamMoveAndScale "can not move and scale a stream in a single update"
+    10124 400 StreamMoveInProgress "stream move already in progress: {}"
     10125 400 ConsumerMaxRequestBatchExceeded "consumer max request batch exceeds server limit of {}"
     10126 400 ConsumerReplicasExceedsStream "consumer config replica count exceeds parent stream"
     10127 400 ConsumerNameContainsPathSeparators "Consumer name can not contain path separators"
     10128 400 StreamNameContainsPathSeparators "Stream name can not contain path separators"
+    10129 400 StreamMoveNotInProgress "stream move not in progress"
     10130 400 StreamNameExistRestoreFailed "stream name already in use, cannot restore"
     10131 400 ConsumerCreateFilterSubjectMismatch "Consumer create request did not match filtered subject from create subject"
     10132 400 ConsumerCreateDurableAndNameMismatch "Consumer Durable and Name have to be equal if both are provided"
@@ -209,6 +219,7 @@ errors! {
     10199 400 AtomicPublishTooLargeBatch "atomic publish batch is too large: {}"
     10200 400 AtomicPublishInvalidBatchCommit "atomic publish batch commit is invalid"
     10201 400 AtomicPublishContainsDuplicateMessage "atomic publish batch contains duplicate message id"
+    10202 400 ClusterServerMemberChangeInflight "cluster member change is in progress"
     10203 400 MessageSchedulesSourceInvalid "message schedules source is invalid"
     10204 400 ConsumerInvalidReset "invalid reset: {}"
     10205 400 BatchPublishDisabled "batch publish is disabled"

@@ -31,6 +31,7 @@ mod ack_subject;
 pub mod advisory;
 #[cfg(feature = "client")]
 pub mod client;
+mod cluster;
 mod consumer;
 mod duration_text;
 mod error;
@@ -48,6 +49,10 @@ mod stream;
 
 pub use account::{AccountInfo, AccountLimits, ApiStats, TierInfo};
 pub use ack_subject::AckSubject;
+pub use cluster::{
+    AccountPurged, ClusterInfo, MoveRequest, PeerInfo, RemovePeerRequest, RemoveServerRequest,
+    StepDownRequest,
+};
 pub use consumer::config::{
     AckLimit, AckPolicy, ConsumerConfig, DeliverPolicy, PriorityPolicy, ReplayPolicy,
 };
@@ -71,8 +76,7 @@ pub use stream::config::{
     Retention, SourceConsumer, StorageKind, StreamConfig, StreamSource, SubjectTransform,
 };
 pub use stream::info::{
-    ClusterInfo, LostData, StreamCreated, StreamInfo, StreamInfoPage, StreamList, StreamNames,
-    StreamState,
+    LostData, StreamCreated, StreamInfo, StreamInfoPage, StreamList, StreamNames, StreamState,
 };
 pub use stream::requests::{
     DeleteMessageRequest, GetMessageRequest, MessageResponse, PurgeRequest, Purged, StoredMessage,

@@ -6,8 +6,9 @@ use serde_json::Value;
 use crate::json::read::{self, ReadError};
 use crate::{
     ApiError, ConsumerListRequest, ConsumerRequest, DeleteMessageRequest, ErrorCode,
-    GetMessageRequest, PauseRequest, PurgeRequest, ResetRequest, StreamInfoRequest,
-    StreamListRequest, StreamRequest, UnpinRequest, negative,
+    GetMessageRequest, MoveRequest, PauseRequest, PurgeRequest, RemovePeerRequest,
+    RemoveServerRequest, ResetRequest, StepDownRequest, StreamInfoRequest, StreamListRequest,
+    StreamRequest, UnpinRequest, negative,
 };
 
 /// The largest body that is read.
@@ -87,7 +88,11 @@ plain_requests!(
     ConsumerListRequest,
     DeleteMessageRequest,
     GetMessageRequest,
+    MoveRequest,
     PauseRequest,
+    RemovePeerRequest,
+    RemoveServerRequest,
+    StepDownRequest,
     PurgeRequest,
     ResetRequest,
     StreamInfoRequest,

@@ -104,6 +104,12 @@ kinds! {
     ConsumerReset "consumer_reset" r#","reset_seq":0"#
     /// [`Success`]
     ConsumerLeaderStepDown "consumer_leader_stepdown" ""
+    /// [`Success`]
+    MetaLeaderStepDown "meta_leader_stepdown" ""
+    /// [`Success`]
+    MetaServerRemove "meta_server_remove" ""
+    /// [`AccountPurged`](crate::AccountPurged)
+    AccountPurge "account_purge" ""
     /// An error that is not about any one kind of request.
     System "system" ""
 }

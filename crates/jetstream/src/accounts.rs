@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::api::{Seat, Service, Waiter};
-use crate::options::check_claims;
+use crate::options::{PEERS_ACCOUNT, check_claims};
 use crate::shell::Engine;
 use crate::{JetStream, Options, OptionsError, Quota};
 
@@ -40,8 +40,8 @@ impl State {
     fn seat(&self, account: Arc<Account>, system: Option<&Arc<Account>>) -> Seat {
         let name = account.name();
         let quota = self.provided.get(name).or_else(|| self.options.accounts.get(name));
-        let quota = quota.filter(|_| system.is_none_or(|system| system.name() != name)).cloned();
-        Seat { account, quota }
+        let is_system = system.is_some_and(|system| system.name() == name);
+        Seat { quota: quota.filter(|_| !is_system).cloned(), account, is_system }
     }
 
     /// The quotas that `options` would leave in force, but for the account `except`.
@@ -74,7 +74,8 @@ impl Accounts {
         let seat = |account: Arc<Account>| {
             (account.name().to_owned(), state.seat(account, system.as_ref()))
         };
-        self.service.want_only(self.broker.accounts().into_iter().map(seat).collect(), waiter);
+        let accounts = self.broker.accounts().into_iter().filter(|it| it.name() != PEERS_ACCOUNT);
+        self.service.want_only(accounts.map(seat).collect(), waiter);
     }
 
     pub(crate) fn set(

@@ -7,12 +7,13 @@ use std::sync::{Arc, mpsc};
 
 use gnatwire_core::Broker;
 use gnatwire_jetstream_api::AccountInfo;
-use gnatwire_store::{Disk, FolderError, RealDisk, StoreError};
+use gnatwire_store::{Disk, FolderError, LogId, RealDisk, StoreError};
 use tokio::sync::{oneshot, watch};
 
 use crate::accounts::Accounts;
 use crate::api::{Service, Waiter};
-use crate::catalog::Label;
+use crate::catalog::{Directory, Label};
+use crate::seam::Scheduler;
 use crate::shell::{Engine, Platform};
 use crate::{Options, OptionsError, Storage};
 
@@ -22,7 +23,7 @@ use crate::{Options, OptionsError, Storage};
 /// One task on the runtime that started it keeps its timer, and follows the broker's accounts.
 pub struct JetStream {
     engine: Arc<Engine>,
-    service: Arc<Service>,
+    pub(crate) service: Arc<Service>,
     pub(crate) accounts: Arc<Accounts>,
     stopped: watch::Receiver<bool>,
     store_dir: PathBuf,
@@ -42,6 +43,14 @@ pub enum StartError {
     /// The list of streams cannot be read.
     #[error("cannot read the list of streams: {0}")]
     Catalog(#[from] StoreError),
+    /// A single server has been given the store directory of one in a cluster.
+    #[error(
+        "{0:?} belongs to a server of a cluster; to use its streams alone, for good, remove the log {1} from it"
+    )]
+    Clustered(PathBuf, LogId),
+    /// The server cannot take part in a cluster.
+    #[error("JetStream cannot be clustered: {0}")]
+    Cluster(String),
     /// No temporary directory could be made.
     #[error("cannot make a temporary store directory: {0}")]
     Temporary(#[source] io::Error),
@@ -94,36 +103,11 @@ impl JetStream {
     pub async fn start_on(
         disk: Arc<dyn Disk>,
         broker: &Broker,
-        mut options: Options,
+        options: Options,
     ) -> Result<Self, StartError> {
-        options.validate(&broker.options())?;
-        if options.server_name.is_empty() {
-            broker.name().clone_into(&mut options.server_name);
-        }
-        let (engine, broker) = (Engine::new(options, Platform::real()), broker.clone());
-        let (sender, started) = oneshot::channel();
-        let opening = Arc::clone(&engine);
-        // If the caller gives up, what was opened is dropped with the channel, and so closed.
-        let spawned =
-            engine.pool.spawn(move || drop(sender.send(Self::open(disk, &broker, opening))));
-        let started = if spawned { started.await.ok() } else { None };
-        match started.unwrap_or(Err(StartError::Thread)) {
-            Ok(jetstream) => {
-                let accounts = Arc::clone(&jetstream.accounts);
-                tokio::spawn(async move {
-                    tokio::select! {
-                        () = engine.timer.run(&*engine.platform.clock) => {}
-                        () = accounts.follow() => {}
-                    }
-                });
-                Ok(jetstream)
-            }
-            Err(error) => {
-                engine.pool.close();
-                join_threads(engine).await;
-                Err(error)
-            }
-        }
+        let (engine, broker) =
+            (Engine::new(options.checked(broker)?, Platform::real()), broker.clone());
+        launch(&engine.scheduler.clone(), move || Self::open(disk, &broker, engine)).await
     }
 
     /// Blocks until every stream has been opened.
@@ -131,6 +115,15 @@ impl JetStream {
         disk: Arc<dyn Disk>,
         broker: &Broker,
         engine: Arc<Engine>,
+    ) -> Result<Self, StartError> {
+        Self::open_with(disk, broker, engine, None)
+    }
+
+    pub(crate) fn open_with(
+        disk: Arc<dyn Disk>,
+        broker: &Broker,
+        engine: Arc<Engine>,
+        directory: Option<Arc<dyn Directory>>,
     ) -> Result<Self, StartError> {
         let (root, temporary) = match &engine.options.storage {
             Storage::Directory(path) => (path.clone(), None),
@@ -143,7 +136,7 @@ impl JetStream {
         let store_dir = root.join("jetstream");
         let (done, stopped) = watch::channel(false);
         let remove = temporary.is_some().then_some(root);
-        let service = Service::start(&engine, disk, &store_dir, move || {
+        let service = Service::start(&engine, disk, &store_dir, directory, move || {
             // Whatever cannot be removed now is tried again when the handle is dropped.
             let _ = remove.map(std::fs::remove_dir_all);
             done.send_replace(true);
@@ -153,6 +146,10 @@ impl JetStream {
         accounts.align(&(Arc::new(waiter) as Waiter));
         engine.pool.wait(&opened);
         Ok(Self { engine, service, accounts, stopped, store_dir, temporary })
+    }
+
+    pub(crate) fn tenant(&self, account: &str) -> Option<Arc<crate::shell::Tenant>> {
+        self.service.tenant(account)
     }
 
     /// The directory that holds the file streams.
@@ -180,6 +177,7 @@ impl JetStream {
         if self.service.is_closed() {
             return Err("JetStream has been closed".to_owned());
         }
+        self.service.directory.iter().try_for_each(|directory| directory.health())?;
         for tenant in self.service.tenants() {
             let hosts = tenant.hosts.read();
             if let Some((name, why)) =
@@ -193,7 +191,10 @@ impl JetStream {
 
     /// Tells everything to stop, and returns at once. What has been received is still answered.
     pub fn close(&self) {
-        self.service.close();
+        match &self.service.directory {
+            Some(directory) => directory.close(),
+            None => self.service.close(),
+        }
     }
 
     /// Closes it, and waits until every stream is synced, the store directory is free for another
@@ -202,13 +203,47 @@ impl JetStream {
         self.close();
         // The sender goes only when the closing has ended, one way or another.
         let _ = self.stopped.clone().wait_for(|&stopped| stopped).await;
-        join_threads(Arc::clone(&self.engine)).await;
+        join_threads(self.engine.scheduler.clone()).await;
     }
 }
 
-async fn join_threads(engine: Arc<Engine>) {
+/// Runs `open` on the pool, and then starts the task that keeps time and follows the accounts.
+pub(crate) async fn launch<T: AsRef<JetStream> + Send + 'static>(
+    scheduler: &Scheduler,
+    open: impl FnOnce() -> Result<T, StartError> + Send + 'static,
+) -> Result<T, StartError> {
+    let ((sender, started), scheduler) = (oneshot::channel(), scheduler.clone());
+    // If the caller gives up, what was opened is dropped with the channel, and so closed.
+    let spawned = scheduler.pool().spawn(move || drop(sender.send(open())));
+    let started = if spawned { started.await.ok() } else { None };
+    match started.unwrap_or(Err(StartError::Thread)) {
+        Ok(opened) => {
+            let accounts = Arc::clone(&opened.as_ref().accounts);
+            tokio::spawn(async move {
+                tokio::select! {
+                    () = scheduler.keep_time() => {}
+                    () = accounts.follow() => {}
+                }
+            });
+            Ok(opened)
+        }
+        Err(error) => {
+            scheduler.pool().close();
+            join_threads(scheduler).await;
+            Err(error)
+        }
+    }
+}
+
+async fn join_threads(scheduler: Scheduler) {
     // This fails only if the runtime is shutting down, and the threads end by themselves anyway.
-    let _ = tokio::task::spawn_blocking(move || engine.pool.join()).await;
+    let _ = tokio::task::spawn_blocking(move || scheduler.pool().join()).await;
+}
+
+impl AsRef<Self> for JetStream {
+    fn as_ref(&self) -> &Self {
+        self
+    }
 }
 
 impl Drop for JetStream {

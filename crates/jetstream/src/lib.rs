@@ -42,6 +42,7 @@ mod packet;
 mod quota;
 mod requester;
 mod rules;
+pub mod seam;
 mod shell;
 mod stream;
 #[cfg(test)]

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gnatwire_core::accounts;
+use gnatwire_core::{Broker, accounts};
 use gnatwire_jetstream_api::StorageKind;
 
 use crate::{Limits, Quota};
+
+/// The account in which the servers of a cluster send each other their logs. It has no clients.
+pub(crate) const PEERS_ACCOUNT: &str = "$NRG";
 
 /// JetStream's settings. Start from [`Options::directory`] or [`Options::temporary`], and set fields.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,10 +100,20 @@ impl Options {
         fixed.map_or(Ok(()), |(name, _)| Err(OptionsError::Fixed(name)))
     }
 
+    /// These options, valid and with the server's name filled in.
+    pub(crate) fn checked(mut self, broker: &Broker) -> Result<Self, OptionsError> {
+        self.validate(&broker.options())?;
+        if self.server_name.is_empty() {
+            broker.name().clone_into(&mut self.server_name);
+        }
+        Ok(self)
+    }
+
     /// Adds the default account, if it is to have JetStream without being listed.
     pub(crate) fn with_default_account(mut self, broker: &gnatwire_core::Options) -> Self {
         let is_built_in = |name: &String| {
-            name == accounts::DEFAULT || broker.system_account.as_ref() == Some(name)
+            [accounts::DEFAULT, PEERS_ACCOUNT].contains(&name.as_str())
+                || broker.system_account.as_ref() == Some(name)
         };
         if broker.accounts.keys().all(is_built_in) {
             self.accounts.entry(accounts::DEFAULT.to_owned()).or_default();

@@ -2,6 +2,9 @@
 //!
 //! Outputs are copied into flat buffers, one for each batch that is waited for. Those that wait for
 //! the same kind of batch leave in the order in which they came.
+//!
+//! A leader may have been deposed without knowing it. A commit proves that it had not been when the
+//! batch was sealed; outputs that wait for an earlier batch, or for none, wait for a read barrier.
 
 use std::collections::VecDeque;
 
@@ -52,11 +55,17 @@ impl Purpose {
     }
 }
 
+/// A batch that has to be committed, and a read barrier that has to be passed.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Wait {
+    pub batch: u64,
+    pub barrier: u64,
+}
+
 /// Outputs that wait for one batch.
 #[derive(Debug)]
 struct Parcel {
-    batch: u64,
-    barrier: u64,
+    wait: Wait,
     packets: Packets,
 }
 
@@ -64,14 +73,15 @@ struct Parcel {
 pub(crate) struct Outbox {
     /// Outputs of the step in progress, by [`After`]. Their batch is known once it ends.
     open: [Packets; 2],
+    /// Whether any of those tells of the stream's state.
+    tells: [bool; 2],
     held: [VecDeque<Parcel>; 2],
     held_bytes: usize,
     spare: Vec<Packets>,
     changed: bool,
     /// The newest batch with a visible change.
     visible_batch: u64,
-    /// The log's read barrier for new outputs, and the last one that was passed.
-    barrier: u64,
+    /// The last read barrier that was passed.
     passed: u64,
     stalled: bool,
     /// How many parcels that waited for [`After::Visible`] have left.
@@ -100,6 +110,24 @@ impl Outbox {
     pub(crate) fn push(&mut self, after: After, purpose: Purpose, packet: Packet<'_>) {
         let route = if packet.route == packet.subject { &[] } else { packet.route };
         self.open[after as usize].push(&Packet { tag: purpose as u8, route, ..packet });
+        self.tells[after as usize] = true;
+    }
+
+    /// Runs `queue`, whose outputs mislead nobody if they come from a deposed leader.
+    pub(crate) fn without_barrier<T>(&mut self, queue: impl FnOnce(&mut Self) -> T) -> T {
+        let tells = self.tells;
+        let result = queue(self);
+        self.tells = tells;
+        result
+    }
+
+    /// Queues outputs that wait for nothing, ahead of the others.
+    pub(crate) fn send_at_once(&mut self, outputs: Vec<Packets>) {
+        for packets in outputs {
+            self.held_bytes += packets.len();
+            self.held[After::Everything as usize]
+                .push_front(Parcel { wait: Wait::default(), packets });
+        }
     }
 
     /// The place of the output that has just been queued for [`After::Visible`].
@@ -117,6 +145,7 @@ impl Outbox {
         let after = if purpose == Purpose::ApiReply { After::Everything } else { After::Visible };
         let packet = Packet { tag: purpose as u8, headers, payload, ..Packet::to(to) };
         self.open[after as usize].push(&packet);
+        self.tells[after as usize] = true;
     }
 
     /// Queues an advisory, which waits for everything that it may tell of.
@@ -148,19 +177,25 @@ impl Outbox {
         self.stalled = stalled;
     }
 
-    /// If the step in progress has outputs, has them wait for the read barrier that `ask` gives.
-    pub(crate) fn set_barrier(&mut self, ask: impl FnOnce() -> u64) {
-        if self.len() > self.held_bytes {
-            self.barrier = ask();
-        }
-    }
-
     pub(crate) fn pass_barrier(&mut self, barrier: u64) {
-        self.passed = barrier;
+        self.passed = self.passed.max(barrier);
     }
 
-    /// Ends a step. `newest` is the last batch that holds any change, sealed or not.
+    /// Ends a step whose outputs need no read barrier. `newest` is the last batch that holds any
+    /// change, sealed or not.
     pub(crate) fn end_step(&mut self, newest: u64) {
+        self.end_step_behind(newest, false, &mut || 0);
+    }
+
+    /// Ends a step, and calls `barrier` for the outputs that need one. `is_open` says that `newest`
+    /// has yet to be sealed.
+    #[inline]
+    pub(crate) fn end_step_behind(
+        &mut self,
+        newest: u64,
+        is_open: bool,
+        barrier: &mut impl FnMut() -> u64,
+    ) {
         if std::mem::take(&mut self.changed) {
             self.visible_batch = newest;
         }
@@ -169,14 +204,21 @@ impl Outbox {
                 let next = self.spare.pop().unwrap_or_default();
                 let packets = std::mem::replace(&mut self.open[lane], next);
                 self.held_bytes += packets.len();
-                self.held[lane].push_back(Parcel { batch, barrier: self.barrier, packets });
+                let is_unproven =
+                    std::mem::take(&mut self.tells[lane]) && !(is_open && batch == newest);
+                let wait = Wait { batch, barrier: if is_unproven { barrier() } else { 0 } };
+                self.held[lane].push_back(Parcel { wait, packets });
             }
         }
     }
 
+    pub(crate) fn is_over(&self, wait: Wait, committed: u64) -> bool {
+        wait.batch <= committed && wait.barrier <= self.passed
+    }
+
     /// The next outputs that wait for nothing past `committed`.
     pub(crate) fn release(&mut self, committed: u64) -> Option<Packets> {
-        let is_free = |parcel: &Parcel| parcel.batch <= committed && parcel.barrier <= self.passed;
+        let is_free = |parcel: &Parcel| self.is_over(parcel.wait, committed);
         let lane = self.held.iter().position(|lane| lane.front().is_some_and(is_free))?;
         let packets = self.held[lane].pop_front()?.packets;
         self.released += u64::from(lane == After::Visible as usize);
@@ -184,11 +226,12 @@ impl Outbox {
         Some(packets)
     }
 
-    /// Takes everything that is left, because the batches that it waits for are lost.
+    /// Takes everything that is left, because the batches that it waits for may be lost.
     pub(crate) fn abandon(&mut self) -> Vec<Packets> {
         self.end_step(u64::MAX);
-        (self.visible_batch, self.passed) = (0, self.barrier);
-        std::iter::from_fn(|| self.release(u64::MAX)).collect()
+        self.visible_batch = 0;
+        self.held.iter_mut().flatten().for_each(|parcel| parcel.wait = Wait::default());
+        std::iter::from_fn(|| self.release(0)).collect()
     }
 
     /// Takes back a buffer that has been sent.

@@ -34,6 +34,15 @@ impl Quota {
         }
     }
 
+    /// Whether it has any limit on stored bytes.
+    pub(crate) fn limits_bytes(&self) -> bool {
+        let limits = |it: &AccountLimits| it.max_memory.or(it.max_storage).is_some();
+        match self {
+            Self::Flat(flat) => limits(flat),
+            Self::Tiered(tiers) => tiers.values().any(limits),
+        }
+    }
+
     /// The bytes of `storage` that the server sets aside for it.
     pub(crate) fn claim(&self, storage: StorageKind) -> u64 {
         let claim = |limits| max_bytes(limits, storage).unwrap_or(0);

@@ -25,6 +25,8 @@ pub(crate) fn report(monitor: &Monitor, query: &HashMap<String, String>) -> (Sta
         Some("the server is in lame duck mode".to_owned())
     } else if SERVER_ONLY.into_iter().any(is_set) {
         None
+    } else if is_set("js-meta-only") {
+        meta_trouble(monitor)
     } else {
         stream_trouble(monitor)
     };
@@ -41,5 +43,16 @@ fn stream_trouble(monitor: &Monitor) -> Option<String> {
 
 #[cfg(not(feature = "jetstream"))]
 fn stream_trouble(_: &Monitor) -> Option<String> {
+    None
+}
+
+#[cfg(feature = "replication")]
+fn meta_trouble(monitor: &Monitor) -> Option<String> {
+    let is_ready = monitor.node.as_ref()?.is_ready();
+    (!is_ready).then(|| "JetStream is not current with a meta leader".to_owned())
+}
+
+#[cfg(not(feature = "replication"))]
+fn meta_trouble(_: &Monitor) -> Option<String> {
     None
 }

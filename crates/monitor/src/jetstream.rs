@@ -1,12 +1,16 @@
 //! JetStream's part of `/varz`.
 
-use gnatwire_jetstream::JetStream;
 use serde::Serialize;
+
+use crate::Monitor;
 
 #[derive(Serialize)]
 pub(crate) struct Summary {
     config: Config,
     stats: Stats,
+    #[cfg(feature = "replication")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    meta: Option<crate::replication::Meta>,
 }
 
 #[derive(Serialize)]
@@ -31,9 +35,10 @@ struct Api {
     errors: u64,
 }
 
-pub(crate) fn summary(jetstream: &JetStream) -> Summary {
+pub(crate) fn summary(monitor: &Monitor) -> Option<Summary> {
+    let jetstream = monitor.jetstream.as_deref()?;
     let stats = jetstream.stats();
-    Summary {
+    Some(Summary {
         config: Config {
             max_memory: stats.max_memory,
             max_storage: stats.max_file,
@@ -46,5 +51,10 @@ pub(crate) fn summary(jetstream: &JetStream) -> Summary {
             reserved_storage: stats.reserved_file,
             api: Api { total: stats.api_total, errors: stats.api_errors },
         },
-    }
+        #[cfg(feature = "replication")]
+        meta: monitor
+            .node
+            .as_ref()
+            .and_then(|node| crate::replication::meta(node, monitor.broker.name())),
+    })
 }

@@ -12,10 +12,13 @@ mod jetstream;
 #[cfg(feature = "cluster")]
 mod links;
 mod process;
+#[cfg(feature = "replication")]
+mod replication;
 mod routes;
 mod varz;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use gnatwire_core::Broker;
@@ -23,15 +26,22 @@ use gnatwire_transport::{Address, Listener};
 use parking_lot::Mutex;
 
 /// The monitoring endpoints of one broker.
-#[derive(Debug)]
 pub struct Monitor {
     broker: Broker,
     clients: Option<Address>,
     base_path: String,
     #[cfg(feature = "jetstream")]
     jetstream: Option<Arc<gnatwire_jetstream::JetStream>>,
+    #[cfg(feature = "replication")]
+    node: Option<Arc<gnatwire_replication::Node>>,
     #[cfg(feature = "cluster")]
     links: Option<gnatwire_cluster::Links>,
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Monitor").field("broker", &self.broker).finish_non_exhaustive()
+    }
 }
 
 /// What the handlers share.
@@ -53,6 +63,8 @@ impl Monitor {
             base_path: String::new(),
             #[cfg(feature = "jetstream")]
             jetstream: None,
+            #[cfg(feature = "replication")]
+            node: None,
             #[cfg(feature = "cluster")]
             links: None,
         }
@@ -69,6 +81,13 @@ impl Monitor {
     #[must_use]
     pub fn jetstream(self, jetstream: Arc<gnatwire_jetstream::JetStream>) -> Self {
         Self { jetstream: Some(jetstream), ..self }
+    }
+
+    /// Reports on the cluster that `node` is a part of.
+    #[cfg(feature = "replication")]
+    #[must_use]
+    pub fn replication(self, node: Arc<gnatwire_replication::Node>) -> Self {
+        Self { node: Some(node), ..self }
     }
 
     /// Reports on `links` too.

@@ -107,7 +107,7 @@ pub(crate) fn report(site: &Site) -> Varz {
         max_pending: options.max_pending,
         write_deadline: options.write_deadline.as_nanos(),
         #[cfg(feature = "jetstream")]
-        jetstream: site.monitor.jetstream.as_deref().map(crate::jetstream::summary),
+        jetstream: crate::jetstream::summary(&site.monitor),
         start: format::timestamp(broker.started()),
         now: format::timestamp(now),
         uptime: format::uptime(format::between(broker.started(), now)),

@@ -38,6 +38,11 @@ pub struct ServerBuilder {
     pub(crate) monitor: Option<String>,
     #[cfg(feature = "jetstream")]
     pub(crate) jetstream: Option<crate::jetstream::Options>,
+    #[cfg(feature = "replication")]
+    pub(crate) unique_tag: Option<String>,
+    /// In place of the real one.
+    #[cfg(feature = "testing")]
+    pub(crate) disk: Option<Arc<dyn gnatwire_store::Disk>>,
     /// Whether the program itself has set `tls`, and `auth`. A file without them then leaves them.
     is_own: (bool, bool),
     /// A Cargo feature that a configuration file needs, and that is off.
@@ -168,6 +173,9 @@ impl ServerBuilder {
 
     /// Turns JetStream on. Temporary storage leaves nothing behind, which suits tests.
     ///
+    /// With routes or gateways it is replicated. That takes the Cargo feature `replication`, a name for
+    /// the cluster, and a [name](Self::name) for the server that stays the same across restarts.
+    ///
     /// ```
     /// use gnatwire::{Server, jetstream};
     ///
@@ -223,6 +231,10 @@ impl ServerBuilder {
             monitor: config.monitor.as_ref().map(Address::to_string),
             #[cfg(feature = "jetstream")]
             jetstream: config.jetstream.clone(),
+            #[cfg(feature = "replication")]
+            unique_tag: config.unique_tag.clone(),
+            #[cfg(feature = "testing")]
+            disk: self.disk,
             is_own: (keeps_tls, keeps_auth),
             missing_feature: missing,
         }
@@ -244,10 +256,8 @@ impl ServerBuilder {
             return Err(StartError::MissingFeature(feature));
         }
         #[cfg(all(feature = "cluster", feature = "jetstream"))]
-        if self.jetstream.is_some()
-            && (self.links.cluster.is_some() || self.links.gateway.is_some())
-        {
-            return Err(StartError::ClusteredJetStream);
+        if self.is_replicated() && !cfg!(feature = "replication") {
+            return Err(StartError::MissingFeature("replication"));
         }
         let mut options = self.options.clone();
         options.server_name = self.name.clone().or(options.server_name);
@@ -257,7 +267,24 @@ impl ServerBuilder {
         } else if options.system_account == Options::default().system_account {
             options.system_account = self.auth.system_account().or(options.system_account);
         }
+        #[cfg(feature = "replication")]
+        self.check_replication(&options)?;
         Ok(options)
+    }
+
+    /// Whether it has JetStream together with routes or gateways.
+    #[cfg(all(feature = "cluster", feature = "jetstream"))]
+    pub(crate) fn is_replicated(&self) -> bool {
+        self.jetstream.is_some() && (self.links.cluster.is_some() || self.links.gateway.is_some())
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn link_options(&self) -> crate::links::Options {
+        #[allow(unused_mut, reason = "replication adds to them")]
+        let mut options = self.links.clone();
+        #[cfg(feature = "replication")]
+        self.pin_bulk_account(&mut options);
+        options
     }
 
     pub(crate) fn listen_options(&self) -> Result<ListenOptions, AddressError> {

@@ -34,12 +34,12 @@ pub enum StartError {
     #[cfg(feature = "jetstream")]
     #[error(transparent)]
     JetStream(#[from] crate::jetstream::StartError),
-    /// JetStream is on in a server with routes or gateways.
-    #[error(
-        "JetStream is not served in a cluster or super-cluster: \
-         run it on a server of its own, joined as a leaf node"
-    )]
-    ClusteredJetStream,
+    /// JetStream is on in a server with routes or gateways, and this setting is missing.
+    #[error("JetStream in a cluster requires `{0}` to be set")]
+    ClusterNeeds(&'static str),
+    /// An account has a name that servers use among themselves.
+    #[error("the account name {0:?} is reserved for replication")]
+    ReservedAccount(&'static str),
     /// The configuration needs this Cargo feature, which is off.
     #[error("the configuration needs gnatwire's Cargo feature {0:?}")]
     MissingFeature(&'static str),

@@ -25,6 +25,7 @@
 //! | [`Client`], [`Subscription`], [`Request`], [`Message`] | Send and receive in the same process |
 //! | [`accounts`], [`access`], `auth`, [`tls`], [`websocket`] | Put it on a network safely |
 //! | `links` | Join other servers, as a cluster, a super-cluster or a leaf node |
+//! | `testing` | Try your program against a cluster whose servers fail |
 //! | [`stats`] | See what it is doing |
 //!
 //! The server is a guest in your program. It runs on your tokio runtime, of either kind, which needs
@@ -38,6 +39,8 @@
 //! | `config` | yes | Reading nats-server's configuration files |
 //! | `jetstream` | yes | Streams and consumers, and the `kv` and `object` stores |
 //! | `monitor` | yes | `/varz`, `/connz`, `/healthz` and more over HTTP |
+//! | `replication` | no | JetStream in a cluster, with up to five replicas of a stream |
+//! | `testing` | no | A cluster in one process, whose servers a test can kill and cut off |
 //! | `tls` | yes | TLS for clients and links |
 //! | `websocket` | yes | WebSocket for clients and leaf nodes |
 
@@ -51,8 +54,12 @@ mod listen;
 #[cfg(all(feature = "auth", feature = "jetstream"))]
 mod operator;
 mod reload;
+#[cfg(feature = "replication")]
+mod replication;
 mod server;
 mod start;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use builder::ServerBuilder;
 pub use error::{ReloadError, StartError};

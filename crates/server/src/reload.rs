@@ -41,10 +41,15 @@ impl Server {
                 return Err(ReloadError::Fixed(setting));
             }
         }
+        #[cfg(feature = "replication")]
+        if let Some(setting) = now.fixed_by_replication(&next) {
+            return Err(ReloadError::Fixed(setting));
+        }
         self.broker.options().validate_reload(&options).map_err(StartError::from)?;
         let listening = next.listen_options().map_err(StartError::from)?;
         #[cfg(feature = "cluster")]
-        let links = self.prepare_links(next.links.clone(), &listening).map_err(StartError::from)?;
+        let links =
+            self.prepare_links(next.link_options(), &listening).map_err(StartError::from)?;
         let listeners = self.listeners.prepare(listening).map_err(|error| match error {
             ListenersError::Fixed(setting) => ReloadError::Fixed(setting),
             error => StartError::from(error).into(),
@@ -54,6 +59,8 @@ impl Server {
         #[cfg(feature = "jetstream")]
         let jetstream = self.prepare_jetstream(self.with_default_streams(&now, &next), &options)?;
 
+        #[cfg(feature = "replication")]
+        let options = next.with_bulk_account(options);
         self.broker.reload(options).map_err(StartError::from)?;
         if let Some(custom) = &next.authenticator {
             self.broker.set_authenticator(Some(custom.0.clone()));

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::net::SocketAddr;
 
 use gnatwire_core::access::Permissions;
@@ -24,7 +25,6 @@ use crate::listen::{Listeners, Port};
 /// assert_eq!(server.stats().connections, 1);
 /// # Ok(()) }
 /// ```
-#[derive(Debug)]
 #[must_use = "dropping the server stops it"]
 pub struct Server {
     pub(crate) broker: Broker,
@@ -32,6 +32,12 @@ pub struct Server {
     pub(crate) monitor: Option<Port>,
     #[cfg(feature = "jetstream")]
     pub(crate) jetstream: Option<std::sync::Arc<gnatwire_jetstream::JetStream>>,
+    /// What runs `jetstream`, in a cluster.
+    #[cfg(feature = "replication")]
+    pub(crate) node: Option<std::sync::Arc<gnatwire_replication::Node>>,
+    /// Tasks that end with the links.
+    #[cfg(feature = "replication")]
+    pub(crate) followers: TaskTracker,
     #[cfg(feature = "auth")]
     pub(crate) auth: gnatwire_auth::Auth,
     #[cfg(feature = "cluster")]
@@ -120,19 +126,28 @@ impl Server {
 
     /// A copy of the broker's options in force.
     pub fn options(&self) -> Options {
-        Options::clone(&self.broker.options())
+        #[allow(unused_mut, reason = "replication has an account of its own")]
+        let mut options = Options::clone(&self.broker.options());
+        #[cfg(feature = "replication")]
+        options.accounts.remove(gnatwire_replication::BULK_ACCOUNT);
+        options
     }
 
     /// Stops gently: accepts no new client, tells those connected to move, closes their connections
-    /// one by one over `lame_duck_duration`, and then [shuts down](Self::shutdown).
+    /// one by one over `lame_duck_duration`, and then [shuts down](Self::shutdown). In a cluster
+    /// it first has other servers take over the streams that it leads.
     pub async fn lame_duck(&self) {
         if !self.broker.is_lame_duck() {
             tracing::info!("Entering lame duck mode, stop accepting new clients");
         }
         self.listeners.close();
+        #[cfg(feature = "replication")]
+        let handed_over = self.hand_over();
+        #[cfg(not(feature = "replication"))]
+        let handed_over = async {};
         #[cfg(feature = "cluster")]
         self.links.lame_duck();
-        self.broker.lame_duck().await;
+        tokio::join!(self.broker.lame_duck(), handed_over);
         self.shutdown().await;
     }
 
@@ -151,6 +166,11 @@ impl Server {
         self.broker.shutdown().await;
         #[cfg(feature = "cluster")]
         self.links.shutdown().await;
+        #[cfg(feature = "replication")]
+        {
+            self.followers.close();
+            self.followers.wait().await;
+        }
     }
 
     /// Takes no more connections or stream work.
@@ -162,6 +182,15 @@ impl Server {
         self.monitor.iter().for_each(|port| port.listener.close());
         #[cfg(feature = "jetstream")]
         self.jetstream.iter().for_each(|jetstream| jetstream.close());
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("name", &self.name())
+            .field("url", &self.url())
+            .finish_non_exhaustive()
     }
 }
 

@@ -28,18 +28,19 @@ impl Server {
         let auth = gnatwire_auth::Auth::start(&broker, settings.auth.clone(), key).await?;
         // If a later layer fails, this ends the tasks of those before it.
         let unfinished = Unfinished(Some(&broker));
+        // Only now, so that no user can be configured into it.
+        #[cfg(feature = "replication")]
+        broker
+            .reload(settings.with_bulk_account(gnatwire_core::Options::clone(&broker.options())))?;
         #[cfg(feature = "jetstream")]
-        let jetstream = match settings.jetstream.clone() {
-            Some(options) => Some(start_jetstream(&broker, options).await?),
-            None => None,
-        };
+        let streams = Streams::start(&broker, &settings).await?;
         #[cfg(feature = "cluster")]
         let links = {
             let clients = crate::links::client_addresses(&listeners, &listening);
             let links =
-                gnatwire_cluster::Links::start(&broker, settings.links.clone(), clients).await;
+                gnatwire_cluster::Links::start(&broker, settings.link_options(), clients).await;
             #[cfg(feature = "jetstream")]
-            match (&links, &jetstream) {
+            match (&links, &streams.jetstream) {
                 (Ok(links), Some(jetstream)) => crate::links::tell_of_jetstream(links, jetstream),
                 // So that the store is free for the next try.
                 (Err(_), Some(jetstream)) => jetstream.shutdown().await,
@@ -55,7 +56,11 @@ impl Server {
             listeners,
             monitor: None,
             #[cfg(feature = "jetstream")]
-            jetstream,
+            jetstream: streams.jetstream,
+            #[cfg(feature = "replication")]
+            node: streams.node,
+            #[cfg(feature = "replication")]
+            followers: TaskTracker::new(),
             #[cfg(feature = "auth")]
             auth,
             #[cfg(feature = "cluster")]
@@ -64,6 +69,8 @@ impl Server {
             reloading: tokio::sync::Mutex::new(()),
             tasks: TaskTracker::new(),
         };
+        #[cfg(feature = "replication")]
+        server.follow_links();
         #[cfg(all(feature = "auth", feature = "jetstream"))]
         server.follow_operator().await;
         #[cfg(feature = "monitor")]
@@ -89,6 +96,10 @@ impl Server {
         if let Some(jetstream) = &self.jetstream {
             monitor = monitor.jetstream(jetstream.clone());
         }
+        #[cfg(feature = "replication")]
+        if let Some(node) = &self.node {
+            monitor = monitor.replication(node.clone());
+        }
         #[cfg(feature = "cluster")]
         let monitor = monitor.links(self.links.clone());
         self.monitor = Some(crate::listen::Port::new("http", &listener));
@@ -96,16 +107,35 @@ impl Server {
     }
 }
 
+/// JetStream, if it is on, and in a cluster the node that runs it.
 #[cfg(feature = "jetstream")]
-async fn start_jetstream(
-    broker: &Broker,
-    options: crate::jetstream::Options,
-) -> Result<std::sync::Arc<gnatwire_jetstream::JetStream>, StartError> {
-    tracing::info!("Starting JetStream");
-    let jetstream = gnatwire_jetstream::JetStream::start(broker, options).await?;
-    tracing::info!("  Store Directory: {:?}", jetstream.store_dir());
-    broker.advertise_jetstream(gnatwire_jetstream::API_LEVEL);
-    Ok(jetstream.into())
+#[derive(Default)]
+struct Streams {
+    jetstream: Option<std::sync::Arc<gnatwire_jetstream::JetStream>>,
+    #[cfg(feature = "replication")]
+    node: Option<std::sync::Arc<gnatwire_replication::Node>>,
+}
+
+#[cfg(feature = "jetstream")]
+impl Streams {
+    async fn start(broker: &Broker, settings: &ServerBuilder) -> Result<Self, StartError> {
+        let mut streams = Self::default();
+        let Some(options) = &settings.jetstream else { return Ok(streams) };
+        tracing::info!("Starting JetStream");
+        #[cfg(feature = "replication")]
+        if let Some(cluster) = settings.cluster_options() {
+            let node = settings.start_node(broker, options.clone(), cluster).await?;
+            (streams.jetstream, streams.node) = (Some(node.jetstream().clone()), Some(node.into()));
+        }
+        let jetstream = match streams.jetstream.take() {
+            Some(replicated) => replicated,
+            None => gnatwire_jetstream::JetStream::start(broker, options.clone()).await?.into(),
+        };
+        tracing::info!("  Store Directory: {:?}", jetstream.store_dir());
+        broker.advertise_jetstream(gnatwire_jetstream::API_LEVEL);
+        streams.jetstream = Some(jetstream);
+        Ok(streams)
+    }
 }
 
 /// Closes the broker of a server that did not get to the end of its start.

@@ -4,6 +4,7 @@
 //! alike, from outside.
 //!
 //! - [`ServerProcess`] runs a server binary on a free loopback port.
+//! - [`ProcessCluster`] runs several as a JetStream cluster.
 //! - [`transcript`] replays recorded conversations of the client protocol.
 //! - [`history`] gives two servers the same random JetStream requests, and compares the answers.
 //! - [`Client`] makes requests, one at a time.
@@ -11,11 +12,13 @@
 
 pub mod certificates;
 mod client;
+mod cluster;
 pub mod history;
 mod message;
 mod process;
 pub mod transcript;
 
 pub use client::Client;
+pub use cluster::ProcessCluster;
 pub use message::Message;
 pub use process::{ServerProcess, Stop};

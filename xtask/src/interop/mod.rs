@@ -1,6 +1,7 @@
 //! `cargo xtask interop`: transcripts, histories and client scenarios, each on servers of its own.
 
 mod browser;
+mod chaos;
 mod clients;
 mod crashes;
 mod crossing;
@@ -8,6 +9,7 @@ mod histories;
 mod mixed;
 mod nats_cli;
 mod nats_cli_buckets;
+mod nats_cli_cluster;
 mod nats_cli_jetstream;
 
 use std::ops::Range;
@@ -30,7 +32,7 @@ const LOG_LINES_SHOWN: usize = 10;
 pub(crate) struct Options {
     /// What to run: SUITE, or SUITE/TEXT for its cases whose name contains TEXT. The suites are
     /// transcripts, jetstream, histories, restarts, crashes, go, python, node, browser, crossing,
-    /// mixed and cli [default: all]
+    /// mixed, cli and chaos [default: all]
     #[arg(value_parser = Selection::parse)]
     names: Vec<Selection>,
     /// Use only this server. nats-server shows that the scenarios themselves are right
@@ -62,6 +64,7 @@ enum Suite {
     Crossing,
     Mixed,
     Cli,
+    Chaos,
 }
 
 #[derive(Debug, Clone)]
@@ -108,8 +111,10 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
 
 impl Options {
     fn uses(&self, server: Server, suite: Suite) -> bool {
-        // nats-server's answers do depend on restarts, and it cannot be embedded.
-        if server == Server::NatsServer && matches!(suite, Suite::Restarts | Suite::Crossing) {
+        // nats-server's answers do depend on restarts, it cannot be embedded, and its gets can be stale.
+        if server == Server::NatsServer
+            && matches!(suite, Suite::Restarts | Suite::Crossing | Suite::Chaos)
+        {
             return false;
         }
         let is_transcripts = matches!(suite, Suite::Transcripts | Suite::Jetstream);
@@ -145,6 +150,7 @@ impl Suite {
             Self::Crossing => crossing::cases(workspace),
             Self::Mixed => mixed::cases(workspace, options.server),
             Self::Cli => nats_cli::cases(workspace),
+            Self::Chaos => chaos::cases(workspace),
         }
     }
 }

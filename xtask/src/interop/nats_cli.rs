@@ -6,9 +6,10 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use gnatwire_testkit::ProcessCluster;
 use tempfile::TempDir;
 
-use super::{Case, nats_cli_buckets, nats_cli_jetstream};
+use super::{Case, nats_cli_buckets, nats_cli_cluster, nats_cli_jetstream};
 use crate::install::Tool;
 use crate::job::{Job, POLL_INTERVAL, TIME_LIMIT};
 use crate::workspace::Workspace;
@@ -45,6 +46,18 @@ pub(super) fn cases(workspace: &Workspace) -> Result<Vec<Case>> {
                 })
             }));
         }
+    }
+    for &(name, scenario) in nats_cli_cluster::SCENARIOS {
+        let program = program.clone();
+        let run = move |server: &Path| {
+            let home = TempDir::new()?;
+            let mut cluster =
+                ProcessCluster::new(server, nats_cli_cluster::SERVERS, &std::env::temp_dir())?;
+            let nats = Nats { program: program.clone(), url: cluster.url(0), home };
+            let outcome = cluster.start_all().and_then(|()| scenario(&nats));
+            cluster.explain(outcome)
+        };
+        cases.push(Case { name: name.into(), run: Box::new(run) });
     }
     Ok(cases)
 }
@@ -140,9 +153,14 @@ impl Nats {
 
     /// Runs `args` until it prints all of `parts`.
     pub(super) fn eventually(&self, args: &str, parts: &[&str]) -> Result<()> {
+        self.until(args, |output| expect(output, parts))
+    }
+
+    /// Runs `args` until `read` is content with what it prints.
+    pub(super) fn until<T>(&self, args: &str, read: impl Fn(&str) -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + TIME_LIMIT;
         loop {
-            match self.run(args).and_then(|output| expect(&output, parts)) {
+            match self.run(args).and_then(|output| read(&output)) {
                 Err(_) if Instant::now() < deadline => thread::sleep(POLL_INTERVAL),
                 outcome => return outcome,
             }

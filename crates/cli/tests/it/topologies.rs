@@ -82,5 +82,15 @@ fn each_topology_carries_messages_between_all_of_its_servers() {
         }
         headings.push(heading);
     }
-    assert_eq!(headings, ["One server", "Cluster", "Super-cluster", "Leaf nodes", "Security"]);
+    assert_eq!(
+        headings,
+        [
+            "One server",
+            "Cluster",
+            "Super-cluster",
+            "Leaf nodes",
+            "Replicated JetStream",
+            "Security"
+        ]
+    );
 }

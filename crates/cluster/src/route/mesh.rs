@@ -327,7 +327,8 @@ impl Claim {
                      cannot be shared between nats-server and gnatwire: this server will not vote \
                      or hold replicas, so the nats-server members need a quorum among themselves, \
                      and its clients cannot use their JetStream API. Connect this server as a leaf \
-                     node for that"
+                     node for that. If it has JetStream too, both kinds answer the same requests: \
+                     turn it off on one kind"
                 );
             }
             routes.shared.emit(Event::ServerJoined { id, name });

@@ -150,6 +150,7 @@ impl Draft {
             }
             quotas.insert(name.clone(), quota.value.clone());
         }
+        config.unique_tag = self.jetstream.unique_tag.take();
         config.jetstream =
             std::mem::take(&mut self.jetstream).finish(self.store_dir.take(), quotas);
     }

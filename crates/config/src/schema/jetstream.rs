@@ -11,7 +11,6 @@ use super::top_level::{GO_INTERNALS, is_empty};
 use crate::diagnostic::Problem;
 
 const ENCRYPTION: &str = "encryption at rest";
-const REPLICATION: &str = "replication";
 const OWN_QUEUES: &str = "gnatwire bounds its queues itself, and slows publishers when they fill";
 
 #[derive(Default)]
@@ -19,6 +18,7 @@ pub(super) struct Draft {
     enabled: bool,
     store_dir: Option<PathBuf>,
     options: Options,
+    pub(super) unique_tag: Option<String>,
 }
 
 #[rustfmt::skip]
@@ -31,12 +31,14 @@ const KEYS: &[Key<Draft>] = &[
     Key::served(&["max_duplicate_bytes"], |d, f| set(&mut d.options.max_duplicate_bytes, f.number()?)),
     Key::served(&["sync_interval", "sync"], |d, f| set(&mut d.options.durability, durability(f)?)),
     Key::served(&["strict"], |d, f| set(&mut d.options.strict, f.switch()?)),
+    Key::served(&["unique_tag"], |d, f| set(&mut d.unique_tag, tag_prefix(f)?)),
     Key::served(&["limits"], |d, f| f.block(LIMITS, &mut d.options.limits).map(drop)),
 
     Key::ignored(&["max_buffered_size"], OWN_QUEUES),
     Key::ignored(&["max_buffered_msgs"], OWN_QUEUES),
     Key::ignored(&["request_queue_limit"], OWN_QUEUES),
     Key::ignored(&["info_queue_limit"], OWN_QUEUES),
+    Key::ignored(&["max_outstanding_catchup"], "gnatwire bounds a replica's catch-up itself"),
     Key::ignored(&["max_concurrent_io"], GO_INTERNALS),
     Key::ignored(&["meta_compact"], GO_INTERNALS),
     Key::ignored(&["meta_compact_size"], GO_INTERNALS),
@@ -48,8 +50,6 @@ const KEYS: &[Key<Draft>] = &[
     Key::refused(&["prev_key", "prev_ek", "prev_encryption_key"], ENCRYPTION, is_empty),
     Key::refused(&["cipher"], ENCRYPTION, is_empty),
     Key::refused(&["tpm"], ENCRYPTION, is_empty),
-    Key::refused(&["unique_tag"], REPLICATION, is_empty),
-    Key::refused(&["max_outstanding_catchup"], REPLICATION, is_empty),
 ];
 
 #[rustfmt::skip]
@@ -57,7 +57,7 @@ const LIMITS: &[Key<Limits>] = &[
     Key::served(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, nonzero(f.limit()?))),
     Key::served(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, nonzero(f.limit()?))),
     Key::served(&["duplicate_window"], |l, f| set(&mut l.duplicate_window, nonzero(f.duration()?))),
-    Key::refused(&["max_ha_assets"], REPLICATION, is_empty),
+    Key::refused(&["max_ha_assets"], "a limit on the replicated streams of a server", is_empty),
     Key::refused(&["batch"], "atomic batches", is_empty),
 ];
 
@@ -77,7 +77,7 @@ const ACCOUNT: &[Key<AccountLimits>] = &[
         |l, f| set(&mut l.memory_max_stream_bytes, nonzero(f.limit()?))),
     Key::served(&["disk_max_stream_bytes", "store_max_stream_bytes"],
         |l, f| set(&mut l.storage_max_stream_bytes, nonzero(f.limit()?))),
-    Key::refused(&["cluster_traffic"], REPLICATION, is_empty),
+    Key::refused(&["cluster_traffic"], "a choice of account for replication's traffic", is_empty),
 ];
 
 impl Draft {
@@ -121,6 +121,12 @@ pub(super) fn quota(field: &mut Field<'_>) -> Result<Option<Quota>, Problem> {
     } else {
         Ok(field.switch()?.then(Quota::default))
     }
+}
+
+/// In lower case, as tags are.
+fn tag_prefix(field: &mut Field<'_>) -> Result<Option<String>, Problem> {
+    let prefix = field.read("text", |text| Some(text.trim().to_lowercase()))?;
+    Ok(Some(prefix).filter(|prefix| !prefix.is_empty()))
 }
 
 fn durability(field: &mut Field<'_>) -> Result<Durability, Problem> {

@@ -45,10 +45,28 @@ pub(super) fn check_replication(config: &Config, places: &Places, report: &mut R
     if let Some(&span) = places.get("jetstream").filter(|_| config.jetstream.is_some())
         && (config.links.cluster.is_some() || config.links.gateway.is_some())
     {
-        let message = "JetStream is not supported together with cluster or gateway: gnatwire has \
-                       no replication";
-        let advice = "run JetStream on a server of its own, and join that as a leaf node";
-        report.error(Problem::new(span, message).help(advice));
+        for (key, is_set, advice) in [
+            (
+                "server_name",
+                config.broker.server_name.is_some(),
+                "give each server a name of its own, and keep it: its replicas are known by it",
+            ),
+            (
+                "cluster.name",
+                config.links.cluster_name().is_some(),
+                "give all servers of the cluster the same one",
+            ),
+            (
+                "system_account",
+                config.broker.system_account.is_some(),
+                "servers elect their leaders in that account",
+            ),
+        ] {
+            if !is_set {
+                let message = format!("JetStream in a cluster requires `{key}` to be set");
+                report.error(Problem::new(span, message).help(advice));
+            }
+        }
     }
 }
 

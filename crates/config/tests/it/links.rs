@@ -193,14 +193,15 @@ fn each_mistake_in_a_link_is_named_where_it_is() {
 
 #[cfg(feature = "jetstream")]
 #[test]
-fn jetstream_goes_with_leaf_nodes_but_not_with_routes_or_gateways() {
-    for link in ["cluster { port: 1 }", "gateway { name: a, port: 1 }"] {
+fn jetstream_with_routes_or_gateways_needs_names() {
+    for link in ["cluster { name: a, port: 1 }", "gateway { name: a, port: 1 }"] {
         let error = refuse(&format!("jetstream {{}}, {link}"));
-        assert_one_error(
-            &error,
-            "1:11: JetStream is not supported together with cluster or gateway",
-        );
+        assert_one_error(&error, "1:11: JetStream in a cluster requires `server_name`");
+        let config = read(&format!("jetstream {{ unique_tag: \"AZ:\" }}, server_name: n, {link}"));
+        assert_eq!(config.unique_tag.as_deref(), Some("az:"));
     }
+    let error = refuse("jetstream {}, server_name: n, cluster { port: 1 }");
+    assert_one_error(&error, "requires `cluster.name`");
     assert!(
         read("jetstream {}, leaf { port: 1, remotes: [{ url: nats://a }] }").jetstream.is_some()
     );

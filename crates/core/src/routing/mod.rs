@@ -35,6 +35,7 @@ pub(crate) use batch::FULL_WEIGHT;
 pub(crate) use chores::Chores;
 pub(crate) use crossing::{Bridge, Caller, Outcome, Parcel};
 pub use envelope::Envelope;
+pub use gnatwire_proto::{MessageRef, Token};
 pub use interest::{Follower, Following, Interest};
 pub use origin::{Kind, Origin, Site};
 pub use pressure::{Fill, Pressure, Stall};

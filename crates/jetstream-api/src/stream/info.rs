@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::json::field::{self, is_default};
-use crate::{Page, StreamConfig};
+use crate::{ClusterInfo, Page, StreamConfig};
 
 /// A stream's settings and contents.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,19 +80,6 @@ pub struct LostData {
     pub msgs: Vec<u64>,
     /// Their total size.
     pub bytes: u64,
-}
-
-/// Who leads a stream or consumer.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct ClusterInfo {
-    /// The cluster.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    /// The leading server's name.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub leader: Option<String>,
 }
 
 /// The answer to `STREAM.CREATE`.

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use gnatwire_jetstream_api::advisory::{Action, StreamAction};
 use gnatwire_jetstream_api::{
     AccountLimits, ApiError, ErrorCode, Page, StorageKind, StreamConfig, StreamCreated, StreamInfo,
-    StreamList, StreamListRequest, StreamNames, StreamRequest, Success,
+    StreamList, StreamListRequest, StreamNames, Success,
 };
-use gnatwire_store::LogId;
-use gnatwire_subject::Filter;
 
 use super::answer::advise;
-use super::operation::{Operation, Request};
+use super::ask::{Ask, Wanted};
+use super::operation::Request;
 use super::service::Service;
-use crate::catalog::{Change, Entries, Entry};
+use crate::catalog::{Change, Entries, Entry, stream_log};
 use crate::consumer::Closing;
 use crate::outbox::Outbox;
 use crate::rules;
@@ -33,40 +32,22 @@ impl Admin<'_> {
         request: &Request<'_>,
         cx: &mut Context<'_>,
     ) -> Result<Vec<u8>, ApiError> {
-        request.check_supported()?;
-        match request.operation {
-            Operation::AccountInfo => request.ok(&self.tenant.info()),
-            Operation::StreamNames => request.ok(&self.names(&request.body(cx)?, Page::NAMES)?),
-            Operation::StreamList => request.ok(&self.list(&request.body(cx)?)?),
-            Operation::StreamCreate => request.ok(&self.create(request, cx)?),
-            Operation::StreamUpdate => request.ok(&self.update(request, cx)?),
-            Operation::StreamDelete => {
-                request.check_no_body()?;
-                self.delete(request.stream, cx)?;
+        match Ask::read(request, Some(&self.tenant.quota()), false, cx)? {
+            Ask::AccountInfo => request.ok(&self.tenant.info()),
+            Ask::Names(which) => request.ok(&self.names(&which, Page::NAMES)?),
+            Ask::List(which) => request.ok(&self.list(&which)?),
+            Ask::Create(wanted) => request.ok(&self.create(&wanted, cx)?),
+            Ask::Update(wanted) => request.ok(&self.update(&wanted, cx)?),
+            Ask::Delete(name) => {
+                self.delete(&name, cx)?;
                 request.ok(&Success::DONE)
             }
-            Operation::ConsumerCreate
-            | Operation::NamedConsumerCreate
-            | Operation::DurableCreate => {
-                request.consumer_body(cx)?;
-                Err(ErrorCode::StreamNotFound.into())
-            }
-            _ => Err(ErrorCode::StreamNotFound.into()),
+            Ask::RemovePeer { .. } | Ask::System(_) => Err(ErrorCode::ClusterRequired.into()),
         }
     }
 
     fn names(&self, request: &StreamListRequest, limit: usize) -> Result<StreamNames, ApiError> {
-        let mut names = StreamNames::default();
-        names.page = Page::new(0, 0, limit);
-        // What is no filter matches nothing.
-        if let Ok(filter) = request.subject.as_deref().map(Filter::new).transpose() {
-            let register = self.service.register()?;
-            let matching =
-                || register.catalog.entries().matching(self.tenant.name(), filter.as_ref());
-            names.page = Page::new(matching().count(), request.offset, limit);
-            names.streams = names.page.select(matching()).map(|e| e.config.name.clone()).collect();
-        }
-        Ok(names)
+        Ok(self.service.register()?.catalog.entries().names(self.tenant.name(), request, limit))
     }
 
     fn list(&self, request: &StreamListRequest) -> Result<StreamList, ApiError> {
@@ -94,23 +75,6 @@ impl Admin<'_> {
         self.tenant.host(name).ok_or_else(|| ErrorCode::StreamNotFound.into())
     }
 
-    /// The config of a creation or an update, checked and with its defaults, and its tier's limits.
-    fn requested(
-        &self,
-        request: &Request<'_>,
-        cx: &Context<'_>,
-    ) -> Result<(StreamConfig, AccountLimits), ApiError> {
-        let StreamRequest { config, pedantic, .. } = request.body(cx)?;
-        if config.name != request.stream {
-            return Err(ErrorCode::StreamMismatch.into());
-        }
-        let config = rules::stream::admit(config, &cx.options.limits, pedantic)?;
-        let limits = self.tenant.quota().tier(config.num_replicas).cloned();
-        let limits = limits.ok_or(ErrorCode::NoLimits)?;
-        rules::account::check_size(&config, &limits)?;
-        Ok((config, limits))
-    }
-
     /// Whether a stream, new or not, can have `config` beside the others. Other accounts draw on the
     /// server's limit too, so the answer holds only while the register stays locked.
     fn admit(
@@ -128,22 +92,17 @@ impl Admin<'_> {
         Ok(self.service.register()?.catalog.entries().get(self.tenant.name(), name).cloned())
     }
 
-    fn create(
-        &mut self,
-        request: &Request<'_>,
-        cx: &mut Context<'_>,
-    ) -> Result<StreamCreated, ApiError> {
-        let (config, limits) = self.requested(request, cx)?;
-        rules::stream::admit_create(&config)?;
+    fn create(&mut self, wanted: &Wanted, cx: &mut Context<'_>) -> Result<StreamCreated, ApiError> {
+        let Wanted { config, limits, .. } = wanted;
         match self.entry(&config.name)? {
-            Some(entry) if is_same(&entry.config, &config) => {}
-            Some(_) => return Err(ErrorCode::StreamNameExist.into()),
+            Some(entry) => wanted.check_same(&entry.config)?,
             None => {
-                let id = LogId(u128::from(cx.env.random()) << 64 | u128::from(cx.env.random()) | 1);
+                let id = stream_log([cx.env.random(), cx.env.random()]);
                 let account = self.tenant.name().to_owned();
-                let entry = Entry { id, account, created: cx.now, config };
+                let entry =
+                    Entry { id, account, created: cx.now, revision: 0, config: config.clone() };
                 let mut register = self.service.register()?;
-                self.admit(register.catalog.entries(), &entry.config, &limits)?;
+                self.admit(register.catalog.entries(), &entry.config, limits)?;
                 let store = register.make(&entry).map_err(|error| {
                     ErrorCode::StreamCreate
                         .with(format_args!("error creating store for stream: {error}"))
@@ -151,39 +110,36 @@ impl Admin<'_> {
                 self.tenant.recount(None, Some(&entry.config));
                 drop(register);
                 let host = Host::start(self.tenant, entry, Some(store));
-                self.tenant.hosts.write().insert(request.stream.to_owned(), host);
-                self.changed(request.stream, Action::Create, cx);
+                self.tenant.hosts.write().insert(config.name.clone(), host);
+                self.changed(&config.name, Action::Create, cx);
             }
         }
         let mut created = StreamCreated::default();
-        created.info = self.ask_info(request.stream)?.wait(&self.service.engine)?;
+        created.info = self.ask_info(&config.name)?.wait(&self.service.engine)?;
         created.did_create = true;
         Ok(created)
     }
 
-    fn update(
-        &mut self,
-        request: &Request<'_>,
-        cx: &mut Context<'_>,
-    ) -> Result<StreamInfo, ApiError> {
-        let (config, limits) = self.requested(request, cx)?;
+    fn update(&mut self, wanted: &Wanted, cx: &mut Context<'_>) -> Result<StreamInfo, ApiError> {
+        let Wanted { config, limits, .. } = wanted;
         let host = self.host(&config.name)?;
         let old = self.entry(&config.name)?.ok_or(ErrorCode::StreamNotFound)?;
-        rules::stream::admit_update(&old.config, &config)?;
+        wanted.check_change(&old.config)?;
         let entry = Entry { config: config.clone(), ..old.clone() };
+        let next = config.clone();
         let checked =
-            host.call(move |stream, _| stream.check_update(&config)).wait(&self.service.engine);
+            host.call(move |stream, _| stream.check_update(&next)).wait(&self.service.engine);
 
         let mut register = self.service.register()?;
-        self.admit(register.catalog.entries(), &entry.config, &limits)?;
+        self.admit(register.catalog.entries(), &entry.config, limits)?;
         checked?;
         let committed = register.catalog.commit(Change::Put(Box::new(entry.clone())));
         committed.map_err(|error| ErrorCode::StreamUpdate.with(error))?;
         self.tenant.recount(Some(&old.config), Some(&entry.config));
         drop(register);
         host.reconfigure(entry);
-        let info = self.ask_info(request.stream)?.wait(&self.service.engine);
-        self.changed(request.stream, Action::Modify, cx);
+        let info = self.ask_info(&config.name)?.wait(&self.service.engine);
+        self.changed(&config.name, Action::Modify, cx);
         info
     }
 
@@ -217,14 +173,4 @@ impl Admin<'_> {
         (event.stream, event.action) = (name.to_owned(), action);
         advise(event, self.out, cx);
     }
-}
-
-/// Whether two configs differ in nothing but the server's own metadata, which an upgrade changes.
-fn is_same(one: &StreamConfig, other: &StreamConfig) -> bool {
-    let [one, other] = [one, other].map(|config| {
-        let mut config = config.clone();
-        config.metadata.retain(|key, _| !key.starts_with("_nats."));
-        config
-    });
-    one == other
 }

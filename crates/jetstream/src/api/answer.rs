@@ -1,5 +1,8 @@
 //! Reading a request's body, and sending its answer and the advisories about it.
 
+use std::sync::Arc;
+
+use gnatwire_core::routing::Account;
 use gnatwire_jetstream_api::advisory::{Advisory, ApiAudit, Event};
 use gnatwire_jetstream_api::{self as api, ApiError, ConsumerRequest, ErrorCode};
 use serde::Serialize;
@@ -7,7 +10,8 @@ use serde::Serialize;
 use super::operation::Request;
 use crate::outbox::{Outbox, Purpose};
 use crate::requester;
-use crate::stream::{Context, timestamp};
+use crate::shell::{Engine, send_unattached};
+use crate::stream::{Context, Owner, timestamp};
 
 const AUDIT_SUBJECT: &[u8] = b"$JS.EVENT.ADVISORY.API";
 
@@ -77,4 +81,21 @@ impl Request<'_> {
 pub(crate) fn advise(event: impl Event, out: &mut Outbox, cx: &mut Context<'_>) {
     let id = format!("{:016X}{:06X}", cx.env.random(), cx.env.random() >> 40);
     out.advise(&event.subject(), &Advisory::new(id, timestamp(cx.now), event));
+}
+
+/// Runs `work` outside any stream, and publishes in `account` what it has queued.
+pub(crate) fn speak<T>(
+    engine: &Engine,
+    account: &Arc<Account>,
+    work: impl FnOnce(&mut Outbox, &mut Context<'_>) -> T,
+) -> T {
+    let (env, out) = (&mut engine.surroundings(account), &mut Outbox::default());
+    let owner = Owner { name: account.name(), limits: None, room: 0 };
+    let cx = &mut Context { now: engine.now(), room: 0, options: &engine.options, owner, env };
+    let result = work(out, cx);
+    out.end_step(0);
+    while let Some(answers) = out.release(0) {
+        send_unattached(account, &answers);
+    }
+    result
 }

@@ -12,6 +12,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::admin::Admin;
 use super::answer::{Answered, advise};
+use super::call::Call;
 use super::door::{Door, Elsewhere};
 use super::operation::Request;
 use super::queues::Seat;
@@ -76,8 +77,15 @@ impl Desk {
         let mut answered = Answered::default();
         let is_passed_on = |host: Arc<Host>| host.request(&request.packet, false).is_ok();
         match &tenant {
+            // It has had JetStream only since the request came.
+            Some(_) if let Some(directory) = &service.directory => {
+                let call = Call::new(engine, account, tenant.clone(), &request.packet);
+                if let Some(Err(call)) = call.map(|call| directory.receive(call)) {
+                    call.fail(ErrorCode::StreamTooManyRequests);
+                }
+            }
             Some(_)
-                if request.operation.is_for_stream()
+                if request.operation.is_for_stream(false)
                     && self.host(request.stream).is_some_and(is_passed_on) => {}
             Some(tenant) => {
                 let mut admin = Admin { service, tenant, out };
@@ -108,10 +116,10 @@ impl Desk {
             self.suspend(service);
         }
         presence.take_if(|_| !stays);
-        let Some(Seat { account, quota }) = seat else { return };
+        let Some(Seat { account, quota, is_system }) = seat else { return };
         // From here on requests wait for the streams, instead of finding no responder.
         let presence = presence.get_or_insert_with(|| Presence {
-            attachment: Door::open(service, self, &account),
+            attachment: Door::open(service, self, &account, is_system),
             account: Arc::clone(&account),
             elsewhere: Arc::default(),
             following: None,
@@ -129,7 +137,7 @@ impl Desk {
     /// Opens the streams that the catalog has for the account.
     fn resume(&self, service: &Service, account: &Arc<Account>, quota: Quota) -> Following {
         let engine = &service.engine;
-        let tenant = Tenant::new(engine, account, quota);
+        let tenant = Tenant::new(engine, account, quota, service.directory.is_some());
         let following = account.follow(tenant.watches.clone());
         let (mut entries, mut was_dormant) = (Vec::new(), false);
         if let Ok(mut register) = service.register() {
@@ -158,6 +166,9 @@ impl Desk {
 
     /// Closes the account's streams as a shutdown does: its files stay, and its memory streams end.
     fn suspend(&self, service: &Service) {
+        if service.directory.is_some() {
+            return drop(self.take_tenant());
+        }
         let Some(tenant) = self.tenant() else { return };
         // A stream that fails to close has logged why.
         self.close_streams().into_iter().for_each(|closed| drop(closed.wait(&service.engine)));
@@ -175,15 +186,25 @@ impl Desk {
         }
     }
 
+    pub(super) fn vanish(&self) {
+        drop((self.presence.lock().take(), self.take_tenant()));
+    }
+
     /// Stops listening, and tells the streams to close.
     pub(super) fn leave(&self) -> Vec<Ticket<()>> {
         *self.presence.lock() = None;
         self.close_streams()
     }
 
-    fn close_streams(&self) -> Vec<Ticket<()>> {
-        let Some(tenant) = self.tenant.write().take() else { return Vec::new() };
+    /// In a cluster, whoever started its replicas sees that it has gone, and closes them.
+    fn take_tenant(&self) -> Option<Arc<Tenant>> {
+        let tenant = self.tenant.write().take()?;
         tenant.engine.tenants.fetch_sub(1, Relaxed);
+        Some(tenant)
+    }
+
+    fn close_streams(&self) -> Vec<Ticket<()>> {
+        let Some(tenant) = self.take_tenant() else { return Vec::new() };
         let hosts = std::mem::take(&mut *tenant.hosts.write());
         hosts.values().map(|host| host.close(Closing::Shutdown)).collect()
     }

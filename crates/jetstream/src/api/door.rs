@@ -6,18 +6,21 @@ use std::sync::Arc;
 use gnatwire_core::routing::{
     Account, Attachment, Delivery, Follower, Handover, Interest, Kind, Receiver, Stage, Stall,
 };
+use gnatwire_jetstream_api::ErrorCode;
 use gnatwire_proto::Token;
 use gnatwire_subject::Filter;
 use parking_lot::Mutex;
 
+use super::call::Call;
 use super::desk::Desk;
 use super::operation::{Operation, PREFIX, Request};
 use super::service::Service;
 use crate::packet::{Packet, Packets};
 use crate::{requester, shell};
 
-/// The tag of a request that came over a link.
-const FROM_LINK: u8 = 1;
+/// The bits of a request's tag: it came over a link, and that link is a route or a gateway.
+pub(super) const FROM_LINK: u8 = 1;
+pub(super) const FROM_PEER: u8 = 2;
 
 pub(super) struct Door {
     service: Arc<Service>,
@@ -30,6 +33,7 @@ impl Door {
         service: &Arc<Service>,
         desk: &Arc<Desk>,
         account: &Arc<Account>,
+        is_system: bool,
     ) -> Attachment {
         let door = Self {
             service: Arc::clone(service),
@@ -38,7 +42,8 @@ impl Door {
         };
         let attachment = account.attach(Arc::new(door), Kind::Internal);
         let mut edit = attachment.edit();
-        for operation in Operation::ALL {
+        let has_all = is_system && service.directory.is_some();
+        for operation in Operation::ALL.iter().filter(|it| has_all || !it.is_for_system()) {
             let filter = Filter::new(&format!("{PREFIX}{}", operation.filter()));
             if let (Some(sid), Ok(filter)) = (Token::new(&operation.sid()), filter) {
                 edit.subscribe(sid, filter, None);
@@ -50,14 +55,27 @@ impl Door {
 
     fn receive(&self, packet: &Packet<'_>) -> Option<Stall> {
         let request = Request::new(packet)?;
+        let directory = self.service.directory.as_ref();
         // A stream that is not there may be about to be: its creation is then ahead in the queue.
-        if request.operation.is_for_stream()
+        if request.operation.is_for_stream(directory.is_some())
             && let Some(host) = self.desk.host(request.stream)
-            && let Ok(stall) = host.request(packet, packet.tag == FROM_LINK)
+            && directory.is_none_or(|directory| {
+                host.is_leading() && (directory.is_steady() || !request.operation.only_reads())
+            })
+            && let Ok(stall) = host.request(packet, packet.tag & FROM_LINK != 0)
         {
             return stall;
         }
-        let refusal = self.service.enqueue(&self.desk.name, packet).err()?;
+        let tenant = directory.and_then(|_| self.desk.tenant());
+        let refusal = match directory {
+            Some(directory) if tenant.is_some() || request.operation.is_for_system() => {
+                let call = Call::new(&self.service.engine, &self.account, tenant, packet)?;
+                // Every server has the request, and one refusal is enough.
+                directory.receive(call).err().filter(|call| !call.is_from_peer())?;
+                ErrorCode::StreamTooManyRequests
+            }
+            _ => self.service.enqueue(&self.desk.name, packet).err()?,
+        };
         let mut answer = Packets::default();
         let payload = &request.operation.response().error(&refusal.into());
         answer.push(&Packet { payload, ..Packet::to(packet.reply()?) });
@@ -74,10 +92,11 @@ impl Receiver for Door {
             return;
         }
         let message = delivery.envelope.shown();
-        let is_vouched = matches!(delivery.origin, Kind::Service | Kind::Route | Kind::Gateway);
+        let is_from_peer = matches!(delivery.origin, Kind::Route | Kind::Gateway);
+        let is_vouched = is_from_peer || delivery.origin == Kind::Service;
         let stripped = if is_vouched { None } else { requester::strip(message.headers) };
         let packet = Packet {
-            tag: if delivery.over_link { FROM_LINK } else { 0 },
+            tag: (u8::from(delivery.over_link) * FROM_LINK) | (u8::from(is_from_peer) * FROM_PEER),
             route: delivery.sid.as_bytes(),
             subject: delivery.envelope.route().as_bytes(),
             reply: message.reply.map_or(&[], |reply| reply.as_bytes()),
@@ -109,7 +128,7 @@ pub(super) struct Elsewhere(Mutex<BTreeMap<String, (Filter, usize)>>);
 impl Elsewhere {
     /// Whether somebody else may answer. A link's own side may have done so.
     pub(super) fn answers(&self, request: &Packet<'_>) -> bool {
-        request.tag == FROM_LINK
+        request.tag & FROM_LINK != 0
             || self.0.lock().values().any(|(filter, _)| filter.matches(request.subject))
     }
 

@@ -1,20 +1,59 @@
 //! The requests that one stream answers by itself.
 
 use gnatwire_jetstream_api::{
-    ApiError, ConsumerList, ConsumerListRequest, ConsumerNames, DeleteMessageRequest, ErrorCode,
-    MessageResponse, Page, PauseRequest, Paused, Purged, Success,
+    ApiError, ConsumerInfo, ConsumerList, ConsumerListRequest, ConsumerNames, DeleteMessageRequest,
+    ErrorCode, MessageResponse, Page, PauseRequest, Paused, Placement, Purged, StepDownRequest,
+    Success,
 };
 
 use super::operation::{Operation, Request};
 use crate::consumer::{Consumers, CreateConsumer};
 use crate::packet::Packet;
-use crate::stream::{Context, Stream};
+use crate::seam::{Log, StepDownError};
+use crate::stream::{Context, Stream, requires_newer_api};
 use crate::turn::Turn;
 
-pub(crate) fn answer_on_stream(stream: &mut Stream, packet: &Packet<'_>, cx: &mut Context<'_>) {
-    let Some(request) = Request::new(packet) else { return };
-    let result = request.check_supported().and_then(|()| serve(stream, &request, cx));
-    request.answer(result, &mut stream.out, &mut stream.answered, cx);
+/// Says whether `log` has been asked to step down.
+pub(crate) fn answer_on_stream(
+    stream: &mut Stream,
+    packet: &Packet<'_>,
+    log: &mut dyn Log,
+    cx: &mut Context<'_>,
+) -> bool {
+    let Some(request) = Request::new(packet) else { return false };
+    let steps_down =
+        matches!(request.operation, Operation::StreamStepDown | Operation::ConsumerStepDown);
+    let result = match steps_down && !requires_newer_api(packet.headers) {
+        true => serve_step_down(stream, &request, log, cx),
+        false => request.check_supported().and_then(|()| serve(stream, &request, cx)),
+    };
+    if stream.has_postponed() {
+        return false;
+    }
+    let (Stream { out, answered, .. }, has_stepped_down) = (stream, steps_down && result.is_ok());
+    if has_stepped_down {
+        // A barrier that is asked for now may never be passed.
+        out.without_barrier(|out| request.answer(result, out, answered, cx));
+    } else {
+        request.answer(result, out, answered, cx);
+    }
+    has_stepped_down
+}
+
+fn serve_step_down(
+    stream: &mut Stream,
+    request: &Request<'_>,
+    log: &mut dyn Log,
+    cx: &mut Context<'_>,
+) -> Result<Vec<u8>, ApiError> {
+    let is_there = |all: &mut Consumers| all.names().any(|name| name == request.consumer);
+    if request.operation == Operation::ConsumerStepDown
+        && !stream.with_consumers(cx, |all, _| is_there(all))
+    {
+        return Err(ErrorCode::ConsumerNotFound.into());
+    }
+    step_down(stream, &request.body(cx)?, log)?;
+    request.ok(&Success::DONE)
 }
 
 fn serve(
@@ -38,18 +77,13 @@ fn serve(
             request.ok(&Success::DONE)
         }
         Operation::ConsumerCreate | Operation::NamedConsumerCreate | Operation::DurableCreate => {
-            let create = CreateConsumer {
-                name: Some(name).filter(|name| !name.is_empty()),
-                filter: Some(request.filter).filter(|filter| !filter.is_empty()),
-                durable_subject: request.operation == Operation::DurableCreate,
-                body: &request.consumer_body(cx)?,
-                limits: cx.owner.limits.ok_or(ErrorCode::NoLimits)?,
-            };
-            request.ok(&stream.with_consumers(cx, |all, turn| all.create(create, turn))?)
+            request.ok(&create_consumer(stream, request, cx)?)
         }
         Operation::ConsumerInfo => {
             request.check_no_body()?;
-            request.ok(&stream.with_consumers(cx, |all, turn| all.info(name, turn))?)
+            let mut info = stream.with_consumers(cx, |all, turn| all.info(name, turn))?;
+            info.cluster = stream.cluster();
+            request.ok(&info)
         }
         Operation::ConsumerDelete => {
             request.check_no_body()?;
@@ -70,10 +104,72 @@ fn serve(
         }
         Operation::ConsumerList => {
             let ConsumerListRequest { offset, .. } = request.body(cx)?;
-            request.ok(&stream.with_consumers(cx, |all, turn| list(all, offset, turn))?)
+            let mut list = stream.with_consumers(cx, |all, turn| list(all, offset, turn))?;
+            let cluster = stream.cluster();
+            list.consumers.iter_mut().for_each(|info| info.cluster.clone_from(&cluster));
+            request.ok(&list)
         }
         _ => Err(ErrorCode::BadRequest.into()),
     }
+}
+
+/// Starts handing the stream over, and with it every consumer.
+fn step_down(
+    stream: &Stream,
+    request: &StepDownRequest,
+    log: &mut dyn Log,
+) -> Result<(), ApiError> {
+    let group = stream.group.as_ref().ok_or(ErrorCode::ClusterRequired)?;
+    let refuse = |why: String| Err(ErrorCode::ClusterNoPeers.with(why));
+    let no_peer = || refuse("no replacement peer connected".to_owned());
+    let Placement { cluster, tags, preferred, .. } = request.placement.clone().unwrap_or_default();
+    if !tags.is_empty() {
+        return refuse(
+            "choosing a leader by tags is not supported: name a preferred server".into(),
+        );
+    } else if cluster.is_some_and(|cluster| cluster != group.cluster) {
+        return no_peer();
+    } else if let Some(name) = preferred.as_ref().filter(|_| preferred == group.leader) {
+        return refuse(format!("preferred server {name:?} is already leader"));
+    } else if preferred.is_none() && group.replicas.is_empty() {
+        return Ok(());
+    }
+    match log.step_down(preferred.as_deref()) {
+        Ok(()) => Ok(()),
+        Err(StepDownError::NotLeader) => Err(ErrorCode::ClusterNotAvail.into()),
+        Err(StepDownError::NoSuccessor) => no_peer(),
+        Err(StepDownError::NotAMember) => {
+            refuse(format!("preferred server {:?} not known", preferred.unwrap_or_default()))
+        }
+    }
+}
+
+fn create_consumer(
+    stream: &mut Stream,
+    request: &Request<'_>,
+    cx: &mut Context<'_>,
+) -> Result<ConsumerInfo, ApiError> {
+    let body = &request.consumer_body(cx)?;
+    let create = CreateConsumer {
+        name: Some(request.consumer).filter(|name| !name.is_empty()),
+        filter: Some(request.filter).filter(|filter| !filter.is_empty()),
+        durable_subject: request.operation == Operation::DurableCreate,
+        body,
+        limits: cx.owner.limits.ok_or(ErrorCode::NoLimits)?,
+    };
+    let before = stream.consumer_count();
+    let created = stream.with_consumers(cx, |all, turn| all.create(create, turn));
+    let mut info = created.map_err(|error| match error.kind() {
+        Some(ErrorCode::StreamReplicasNotSupported) if stream.group.is_some() => {
+            ErrorCode::ConsumerReplicasExceedsStream.into()
+        }
+        _ => error,
+    })?;
+    if stream.consumer_count() > before {
+        stream.advise_consumer_leader(info.name.clone(), cx);
+    }
+    info.cluster = stream.cluster();
+    Ok(info)
 }
 
 fn names(all: &Consumers, offset: usize) -> ConsumerNames {

@@ -54,11 +54,16 @@ operations! {
     ConsumerUnpin "CONSUMER.UNPIN.*.*" ConsumerUnpin
     ConsumerReset "CONSUMER.RESET.*.*" ConsumerReset
     ConsumerStepDown "CONSUMER.LEADER.STEPDOWN.*.*" ConsumerLeaderStepDown
+    MetaStepDown "META.LEADER.STEPDOWN" MetaLeaderStepDown
+    ServerRemove "SERVER.REMOVE" MetaServerRemove
+    AccountPurge "ACCOUNT.PURGE.*" AccountPurge
+    StreamMove "ACCOUNT.STREAM.MOVE.*.*" StreamUpdate
+    StreamCancelMove "ACCOUNT.STREAM.CANCEL_MOVE.*.*" StreamUpdate
 }
 
 impl Operation {
     /// The sid of its subscription, which a queued request keeps in its [`Packet::route`].
-    pub(super) fn sid(self) -> [u8; 1] {
+    pub(crate) fn sid(self) -> [u8; 1] {
         [b'A' + self as u8]
     }
 
@@ -73,15 +78,57 @@ impl Operation {
     }
 
     /// Whether the stream that it names answers it.
-    pub(super) fn is_for_stream(self) -> bool {
-        use Operation::{
-            AccountInfo, StreamCreate, StreamDelete, StreamList, StreamNames, StreamUpdate,
-        };
+    pub(super) fn is_for_stream(self, in_cluster: bool) -> bool {
         let is_for_catalog = matches!(
             self,
-            AccountInfo | StreamNames | StreamList | StreamCreate | StreamUpdate | StreamDelete
+            Self::AccountInfo
+                | Self::StreamNames
+                | Self::StreamList
+                | Self::StreamCreate
+                | Self::StreamUpdate
+                | Self::StreamDelete
+                | Self::StreamRemovePeer
         );
-        !is_for_catalog && self.unsupported().is_none()
+        !(is_for_catalog || self.is_for_system() || self.unsupported().is_some())
+            && (in_cluster || !self.needs_cluster())
+    }
+
+    /// Whether only the system account of a cluster has it.
+    pub(crate) fn is_for_system(self) -> bool {
+        matches!(
+            self,
+            Self::MetaStepDown
+                | Self::ServerRemove
+                | Self::AccountPurge
+                | Self::StreamMove
+                | Self::StreamCancelMove
+        )
+    }
+
+    pub(super) fn needs_cluster(self) -> bool {
+        matches!(self, Self::StreamRemovePeer | Self::StreamStepDown | Self::ConsumerStepDown)
+    }
+
+    pub(super) fn only_reads(self) -> bool {
+        matches!(
+            self,
+            Self::AccountInfo
+                | Self::StreamNames
+                | Self::StreamList
+                | Self::StreamInfo
+                | Self::MessageGet
+                | Self::ConsumerNames
+                | Self::ConsumerList
+                | Self::ConsumerInfo
+        )
+    }
+
+    /// Whether a second go could remove what came after the first.
+    pub(super) fn removes(self) -> bool {
+        matches!(
+            self,
+            Self::StreamDelete | Self::StreamPurge | Self::ConsumerDelete | Self::AccountPurge
+        )
     }
 
     fn unsupported(self) -> Option<ApiError> {
@@ -90,9 +137,6 @@ impl Operation {
             Self::StreamRestore => ErrorCode::StreamRestore.with("snapshots are not supported"),
             Self::ConsumerUnpin => ErrorCode::BadRequest.with("priority groups are not supported"),
             Self::ConsumerReset => ErrorCode::ConsumerInvalidReset.with("resets are not supported"),
-            Self::StreamRemovePeer | Self::StreamStepDown | Self::ConsumerStepDown => {
-                ErrorCode::ClusterRequired.into()
-            }
             _ => return None,
         })
     }
@@ -110,13 +154,16 @@ pub(super) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub(super) fn new(packet: &Packet<'a>) -> Option<Self> {
-        let operation = Operation::of(packet)?;
+        Some(Self::named(Operation::of(packet)?, packet))
+    }
+
+    pub(super) fn named(operation: Operation, packet: &Packet<'a>) -> Self {
         let fixed = PREFIX.len() + operation.filter().find('*').unwrap_or(usize::MAX / 2);
         // What is not UTF-8 names nothing.
         let names = packet.subject.get(fixed..).and_then(|names| str::from_utf8(names).ok());
         let mut names = names.unwrap_or_default().splitn(3, '.');
         let mut next = || names.next().unwrap_or_default();
-        Some(Self { operation, packet: *packet, stream: next(), consumer: next(), filter: next() })
+        Self { operation, packet: *packet, stream: next(), consumer: next(), filter: next() }
     }
 
     /// Whether this server can do what it asks for.

@@ -24,6 +24,7 @@ const SURE_BYTES: usize = 64 << 10;
 pub(crate) struct Seat {
     pub account: Arc<Account>,
     pub quota: Option<Quota>,
+    pub is_system: bool,
 }
 
 impl PartialEq for Seat {

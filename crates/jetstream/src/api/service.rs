@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gnatwire_jetstream_api::{ApiError, ErrorCode};
-use gnatwire_store::{Disk, Folder};
+use gnatwire_store::{Disk, Folder, StoreError};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::queues::{Queues, Seat, Waiter, Work};
 use crate::StartError;
-use crate::catalog::{LocalCatalog, Register};
+use crate::catalog::{Directory, LocalCatalog, Register, is_metadata_log};
 use crate::packet::Packet;
 use crate::shell::{Engine, Tenant};
 
@@ -21,6 +21,8 @@ const MAX_WORKERS: usize = 8;
 
 pub(crate) struct Service {
     pub(super) engine: Arc<Engine>,
+    /// In a cluster, this stands in for the register.
+    pub(crate) directory: Option<Arc<dyn Directory>>,
     state: Mutex<State>,
     /// Never held while waiting for a stream. Absent once it has stopped.
     register: Mutex<Option<Register>>,
@@ -41,11 +43,20 @@ impl Service {
         engine: &Arc<Engine>,
         disk: Arc<dyn Disk>,
         path: &Path,
+        directory: Option<Arc<dyn Directory>>,
         on_stopped: impl FnOnce() + Send + 'static,
     ) -> Result<Arc<Self>, StartError> {
-        let folder = Folder::open(disk, path, engine.platform.folder)?;
-        let catalog = Box::new(LocalCatalog::open(folder.clone())?);
-        let register = Register::open(folder.clone(), catalog, engine.now())?;
+        let folder = Folder::open(disk, path, engine.scheduler.platform().folder)?;
+        let mut register = None;
+        if directory.is_none() {
+            // Writing to one replica alone would make it differ from the others for good.
+            let logs = folder.logs().map_err(StoreError::from)?;
+            if let Some(id) = logs.into_iter().find(|&id| is_metadata_log(id)) {
+                return Err(StartError::Clustered(path.to_owned(), id));
+            }
+            let catalog = Box::new(LocalCatalog::open(folder.clone())?);
+            register = Some(Register::open(folder.clone(), catalog, engine.now())?);
+        }
         engine.capacity.found_free(folder.available_space());
         engine.capacity.set(engine.options.max_memory, engine.options.max_file);
         *engine.folder.lock() = Some(folder);
@@ -56,8 +67,19 @@ impl Service {
             is_closed: false,
             on_stopped: Some(Box::new(on_stopped)),
         };
-        let (state, register) = (Mutex::new(state), Mutex::new(Some(register)));
-        Ok(Arc::new(Self { engine: Arc::clone(engine), state, register }))
+        let (state, register) = (Mutex::new(state), Mutex::new(register));
+        let service = Arc::new(Self { engine: Arc::clone(engine), directory, state, register });
+        let weak = Arc::downgrade(&service);
+        engine.scheduler.on_halt(move || weak.upgrade().iter().for_each(|it| it.vanish()));
+        Ok(service)
+    }
+
+    /// Lets go of everything without a word or a write, as a simulated crash does.
+    fn vanish(&self) {
+        let queues = std::mem::take(&mut self.state.lock().queues);
+        queues.desks().for_each(|desk| desk.vanish());
+        *self.register.lock() = None;
+        *self.engine.folder.lock() = None;
     }
 
     pub(super) fn register(&self) -> Result<MappedMutexGuard<'_, Register>, ApiError> {
@@ -125,7 +147,7 @@ impl Service {
 
     /// Sees that a worker is on its way to the accounts that wait. It calls the next one, if needed.
     fn wake(self: &Arc<Self>, state: &mut State) {
-        let most = MAX_WORKERS.min(self.engine.platform.threads / 2).max(1);
+        let most = MAX_WORKERS.min(self.engine.scheduler.platform().threads / 2).max(1);
         if state.queues.waiting() > 0 && state.workers == state.busy && state.workers < most {
             self.add_worker(state);
         }
@@ -144,7 +166,10 @@ impl Service {
             self.wake(&mut state);
             let turn = AssertUnwindSafe(|| match work {
                 Work::Request(request, refused) => desk.answer(self, &request, refused),
-                Work::Change(seat, _waiters) => desk.change(self, seat),
+                Work::Change(seat, _waiters) => {
+                    desk.change(self, seat);
+                    self.directory.iter().for_each(|directory| directory.accounts_changed());
+                }
             });
             if MutexGuard::unlocked(&mut state, || catch_unwind(turn)).is_err() {
                 tracing::error!("JetStream had an internal error in account {:?}", desk.name);

@@ -29,7 +29,7 @@ pub(super) fn adopt_strays(
             Ok((Some((account, config)), state)) => {
                 // The log does not say when the stream was created.
                 let created = if state.messages > 0 { state.first_time } else { now };
-                strays.push((state.last_time, Entry { id, account, created, config }));
+                strays.push((state.last_time, Entry { id, account, created, revision: 0, config }));
             }
             Ok((None, _)) => set_aside(folder, id, "it has no config"),
             Err(error) if error.is_transient() => leave(id, &error),

@@ -4,21 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use gnatwire_core::accounts;
-use gnatwire_jetstream_api::{ErrorCode, StreamConfig};
+use gnatwire_jetstream_api::{ErrorCode, Page, StreamConfig, StreamListRequest, StreamNames};
 use gnatwire_store::{LogId, Time};
 use gnatwire_subject::Filter;
 
+use crate::api::Wanted;
+use crate::rules::account::{Holdings, check_room};
+
 /// One stream.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub struct Entry {
+    /// Its log.
     pub id: LogId,
+    /// Whose it is.
     pub account: String,
+    /// When it was created.
     pub created: Time,
+    /// In a cluster this rises with every change of the config. On a single server it is 0.
+    pub revision: u64,
+    /// The config that it is to have.
     pub config: StreamConfig,
 }
 
 /// A stream's account and name, as the log shows them.
-pub(crate) struct Label<'a>(pub &'a str, pub &'a str);
+#[derive(Debug)]
+pub struct Label<'a>(pub &'a str, pub &'a str);
 
 impl fmt::Display for Label<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -37,7 +47,7 @@ pub(crate) enum Change {
     Put(Box<Entry>),
     /// This log belongs to no stream, and whatever there is of it is to be deleted.
     Doom(LogId),
-    /// A log that was begun or doomed is no longer in the folder.
+    /// This log is no longer in the folder, or has been given to a cluster.
     Forget(LogId),
 }
 
@@ -50,8 +60,9 @@ impl Change {
     }
 }
 
+/// The streams of all accounts.
 #[derive(Debug, Default)]
-pub(crate) struct Entries {
+pub struct Entries {
     /// By account and then by name, each with its subjects. An account without streams is absent.
     accounts: BTreeMap<String, BTreeMap<String, (Entry, Vec<Filter>)>>,
     names: BTreeMap<LogId, (String, String)>,
@@ -78,11 +89,17 @@ impl Entries {
                 self.unlist(id);
                 self.doomed.insert(id);
             }
-            Change::Forget(_) => {}
+            Change::Forget(id) => self.unlist(id),
         }
     }
 
-    fn unlist(&mut self, id: LogId) {
+    /// Enters a stream, new or not.
+    pub fn put(&mut self, entry: Entry) {
+        self.apply(Change::Put(Box::new(entry)));
+    }
+
+    /// Takes a stream out.
+    pub fn unlist(&mut self, id: LogId) {
         if let Some((account, name)) = self.names.remove(&id)
             && let Some(streams) = self.accounts.get_mut(&account)
         {
@@ -102,17 +119,23 @@ impl Entries {
         self.accounts.keys().map(String::as_str)
     }
 
-    pub(crate) fn get(&self, account: &str, name: &str) -> Option<&Entry> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.accounts.values().flat_map(BTreeMap::values).map(|(entry, _)| entry)
+    }
+
+    /// The account's stream of this name.
+    pub fn get(&self, account: &str, name: &str) -> Option<&Entry> {
         self.accounts.get(account)?.get(name).map(|(entry, _)| entry)
     }
 
-    pub(crate) fn with_id(&self, id: LogId) -> Option<&Entry> {
+    /// The stream that has this log.
+    pub fn with_id(&self, id: LogId) -> Option<&Entry> {
         self.names.get(&id).and_then(|(account, name)| self.get(account, name))
     }
 
     /// The account's streams that take a subject of `filter`, or all of them, in the order of their
     /// names.
-    pub(crate) fn matching<'a>(
+    pub fn matching<'a>(
         &'a self,
         account: &str,
         filter: Option<&Filter>,
@@ -124,6 +147,47 @@ impl Entries {
         streams.filter(move |(_, subjects)| overlaps(subjects)).map(|(entry, _)| entry)
     }
 
+    /// The page of `limit` names that `request` asks for.
+    pub fn names(&self, account: &str, request: &StreamListRequest, limit: usize) -> StreamNames {
+        let mut names = StreamNames::default();
+        names.page = Page::new(0, 0, limit);
+        // What is no filter matches nothing.
+        if let Ok(filter) = request.subject.as_deref().map(Filter::new).transpose() {
+            let matching = || self.matching(account, filter.as_ref());
+            names.page = Page::new(matching().count(), request.offset, limit);
+            names.streams = names.page.select(matching()).map(|e| e.config.name.clone()).collect();
+        }
+        names
+    }
+
+    /// Checks that a stream of a cluster, new or not, fits beside the account's others. A tier's
+    /// limits are for one replica of each of its streams, and an account's own for all replicas.
+    pub fn admit(&self, account: &str, wanted: &Wanted) -> Result<(), ErrorCode> {
+        let Wanted { config, limits, is_tiered } = wanted;
+        let counts = |it: &&StreamConfig| !is_tiered || it.num_replicas == config.num_replicas;
+        let reserves = |it: &StreamConfig| {
+            let copies = if *is_tiered { 1 } else { it.num_replicas as u64 };
+            it.max_bytes.map(|bytes| bytes.saturating_mul(copies))
+        };
+        let weighed = |it: &StreamConfig| {
+            let mut copy = it.clone();
+            copy.max_bytes = reserves(it);
+            copy
+        };
+        // Placement looks at what each server has left.
+        let mut held =
+            Holdings { streams: 0, reserved: 0, server_reserved: 0, server_limit: u64::MAX };
+        for other in self.matching(account, None).map(|entry| &entry.config).filter(counts) {
+            held.streams += 1;
+            if other.storage == config.storage {
+                held.reserved = held.reserved.saturating_add(reserves(other).unwrap_or(0));
+            }
+        }
+        let old = self.get(account, &config.name).map(|entry| &entry.config).filter(counts);
+        check_room(&weighed(config), old.map(weighed).as_ref(), limits, held)?;
+        self.check_subjects(account, config)
+    }
+
     pub(crate) fn begun(&self) -> &BTreeSet<LogId> {
         &self.begun
     }
@@ -133,11 +197,7 @@ impl Entries {
     }
 
     /// Checks that no other stream of the account takes one of the subjects of `config`.
-    pub(crate) fn check_subjects(
-        &self,
-        account: &str,
-        config: &StreamConfig,
-    ) -> Result<(), ErrorCode> {
+    pub fn check_subjects(&self, account: &str, config: &StreamConfig) -> Result<(), ErrorCode> {
         let is_other = |entry: &Entry| entry.config.name != config.name;
         let is_taken = |subject| self.matching(account, Some(subject)).any(is_other);
         if filters(config).iter().any(is_taken) {

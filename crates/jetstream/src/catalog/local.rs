@@ -120,9 +120,9 @@ impl Catalog for LocalCatalog {
             other => self.state.entries.with_id(other.id()),
         };
         if let Some(id) = entry.filter(|e| e.config.storage == StorageKind::Memory).map(|e| e.id) {
-            self.state.entries.apply(change);
             // It has no files to wait for.
-            self.state.entries.apply(Change::Forget(id));
+            let is_listed = matches!(change, Change::Put(_));
+            self.state.entries.apply(if is_listed { change } else { Change::Forget(id) });
             return Ok(());
         }
         self.write(&change)?;
@@ -193,7 +193,7 @@ fn decode(note: &[u8]) -> Result<Change, BadNote> {
             let (created, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
             let created = Time(u64::from_le_bytes(*created));
             let (account, config) = identity::read(rest)?;
-            Ok(Change::Put(Box::new(Entry { id, account, created, config })))
+            Ok(Change::Put(Box::new(Entry { id, account, created, revision: 0, config })))
         }
         b'B' => Ok(Change::Begin(id)),
         b'D' => Ok(Change::Doom(id)),

@@ -12,7 +12,7 @@
 //! | `retention` | Work queues and interest streams |
 //! | `extensions`, `letters`, `order` | What nats-server lacks: dead letters, and per-key order |
 //! | `machine`, `settings`, `progress`, `cursor`, `pending` | One consumer's state |
-//! | `notes`, `journal`, `codec` | That state in the log |
+//! | `notes`, `journal`, `codec`, `succession` | That state in the log, and under a new leader |
 //! | `roster`, `agenda` | Finding the consumers that something concerns |
 //! | `limits` | The bound on each table |
 
@@ -43,6 +43,7 @@ mod retention;
 mod roster;
 mod settings;
 mod status;
+mod succession;
 #[cfg(test)]
 mod tests;
 
@@ -91,6 +92,8 @@ pub(crate) enum Closing {
     StreamDeleted,
     /// The server is shutting down.
     Shutdown,
+    /// This replica is being removed, and the stream goes on elsewhere.
+    Moved,
 }
 
 /// Buffers that all consumers share, so that a message allocates nothing.
@@ -101,6 +104,8 @@ struct Scratch {
     ids: Vec<Id>,
     /// Messages that retention has yet to look at.
     settled: Vec<Sequence>,
+    /// That of the last dead letter sent.
+    stamp: letters::Stamp,
 }
 
 /// Every consumer of one stream.
@@ -121,6 +126,8 @@ pub(crate) struct Consumers {
     changes: Vec<Change>,
     /// The stream's retention, as last seen.
     retention: Retention,
+    /// What the notes that have been folded stand for, beyond their size.
+    replay_cost: u64,
     fault: Option<StoreError>,
     scratch: Scratch,
 }
@@ -173,6 +180,7 @@ impl Consumers {
         for id in self.roster.ids() {
             match why {
                 Closing::StreamDeleted => drop(self.dismiss(id, turn)),
+                Closing::Moved => self.log(id, turn.store),
                 Closing::Shutdown => {
                     self.log(id, turn.store);
                     match self.roster.get_mut(id).map(|consumer| &mut consumer.outlet) {

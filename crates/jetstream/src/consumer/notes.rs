@@ -18,6 +18,7 @@ use gnatwire_store::{BadNote, Sequence, Store, Time};
 
 use super::codec::{Reader, put, put_bytes};
 use super::journal::{self, Journal, Record};
+use super::limits::DELIVERY_REPLAY_COST;
 use super::machine::{Consumer, Logging};
 use super::progress::{Event, Progress};
 use super::settings::Settings;
@@ -151,6 +152,9 @@ impl Consumers {
                 let Consumer { progress, settings, .. } = consumer
                     .ok_or_else(|| BadNote::new(format!("there is no consumer {text:?}")))?;
                 journal::replay(reader, |seq, record| {
+                    if let Record::Event(Event::Delivered | Event::Repeated, _) = record {
+                        self.replay_cost = self.replay_cost.saturating_add(DELIVERY_REPLAY_COST);
+                    }
                     match record {
                         Record::Event(Event::Delivered | Event::Parked, _)
                             if !(progress.cursor.next()..Sequence(u64::MAX)).contains(&seq) =>
@@ -182,7 +186,7 @@ impl Consumers {
         }
     }
 
-    /// Call once when replay has ended.
+    /// Call once, when this server begins to lead.
     pub(crate) fn recovered(&mut self, turn: &mut Turn<'_>) {
         self.retention = turn.config.retention;
         for id in self.roster.ids() {

@@ -97,7 +97,7 @@ impl Pulls {
         let before = self.len();
         self.queue.retain_mut(|pull| {
             if pull.expires.is_some_and(|at| at <= turn.now) {
-                pull.end(Status::REQUEST_TIMEOUT, turn.out);
+                turn.out.without_barrier(|out| pull.end(Status::REQUEST_TIMEOUT, out));
                 return false;
             }
             if pull.next_heartbeat().is_some_and(|at| at <= turn.now) {

@@ -24,7 +24,7 @@ pub(super) fn heartbeat(out: &mut Outbox, to: &[u8], last: Mark, stalled: Option
     if let Some(subject) = stalled {
         add_field(&mut block, header::CONSUMER_STALLED, subject);
     }
-    out.send(After::Visible, to, to, None, &block, &[]);
+    out.without_barrier(|out| out.send(After::Visible, to, to, None, &block, &[]));
 }
 
 /// What a request to `subject` gets when nobody listens to it.

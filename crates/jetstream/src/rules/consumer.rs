@@ -29,6 +29,10 @@ pub(crate) fn admit(
     pedantic: bool,
 ) -> Result<ConsumerConfig, ApiError> {
     admit_names(&mut config)?;
+    // It is a minimum: a consumer has the replicas of its stream.
+    let too_many = config.num_replicas > stream.num_replicas.max(1);
+    refuse(too_many && stream.num_replicas <= 1, ErrorCode::StreamReplicasNotSupported)?;
+    refuse(too_many, ErrorCode::ConsumerReplicasExceedsStream)?;
     check_supported(&config)?;
     refresh_metadata(&mut config);
     inherit(&mut config, stream, limits, pedantic)?;
@@ -83,8 +87,6 @@ fn admit_names(config: &mut ConsumerConfig) -> Result<(), ApiError> {
 }
 
 fn check_supported(config: &ConsumerConfig) -> Result<(), ApiError> {
-    // `num_replicas` is a minimum, which the one copy of a stream meets only up to 1.
-    refuse(config.num_replicas > 1, ErrorCode::StreamReplicasNotSupported)?;
     refuse_unsupported(
         ErrorCode::ConsumerCreate,
         &[

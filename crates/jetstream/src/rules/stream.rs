@@ -16,13 +16,31 @@ use super::{
 const INVALID: ErrorCode = ErrorCode::StreamInvalidConfig;
 const DEFAULT_DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
 const SHORTEST_SPAN: Duration = Duration::from_millis(100);
-const MAX_REPLICAS: usize = 5;
+pub(crate) const MAX_REPLICAS: usize = 5;
 /// Leaves half of all sequences, so that none ever overflows.
 const MAX_FIRST_SEQ: u64 = i64::MAX.unsigned_abs();
 
 /// Checks the settings of a create or update request, and fills in the defaults. Follow it with
 /// [`admit_create`] or [`admit_update`].
 pub(crate) fn admit(
+    config: StreamConfig,
+    limits: &Limits,
+    pedantic: bool,
+) -> Result<StreamConfig, ApiError> {
+    admit_with(check_alone, config, limits, pedantic)
+}
+
+/// As [`admit`], on a server of a cluster.
+pub(crate) fn admit_in_cluster(
+    config: StreamConfig,
+    limits: &Limits,
+    pedantic: bool,
+) -> Result<StreamConfig, ApiError> {
+    admit_with(check_replicated, config, limits, pedantic)
+}
+
+fn admit_with(
+    check_replicas: fn(&StreamConfig) -> Result<(), ApiError>,
     mut config: StreamConfig,
     limits: &Limits,
     pedantic: bool,
@@ -34,6 +52,7 @@ pub(crate) fn admit(
     config.num_replicas = config.num_replicas.max(1);
     // Clients send an empty placement for "anywhere".
     config.placement.take_if(|placement| *placement == Placement::default());
+    check_replicas(&config)?;
     check_supported(&config)?;
     config.duplicate_window = Some(duplicate_window(&config, limits, pedantic)?);
     check_policies(&config)?;
@@ -131,15 +150,30 @@ fn check_sizes(config: &StreamConfig) -> Result<(), ApiError> {
     Err(INVALID.with(complaint))
 }
 
-fn check_supported(config: &StreamConfig) -> Result<(), ApiError> {
+fn check_alone(config: &StreamConfig) -> Result<(), ApiError> {
     refuse(config.num_replicas > 1, ErrorCode::StreamReplicasNotSupported)?;
+    refuse_unsupported(INVALID, &[(config.placement.is_some(), "placement")])
+}
+
+fn check_replicated(config: &StreamConfig) -> Result<(), ApiError> {
+    let is_async = config.persist_mode == PersistMode::Async && config.num_replicas > 1;
+    let prefers = config.placement.as_ref().is_some_and(|it| it.preferred.is_some());
+    refuse_first(
+        INVALID,
+        &[
+            (is_async, "async persist mode is not supported on replicated streams"),
+            (prefers, "preferred server not permitted in placement"),
+        ],
+    )
+}
+
+fn check_supported(config: &StreamConfig) -> Result<(), ApiError> {
     if let Some(key) = config.metadata.keys().find(|key| key.starts_with("gnatwire.")) {
         return Err(INVALID.with(format_args!("metadata {key:?} is not a setting of a stream")));
     }
     refuse_unsupported(
         INVALID,
         &[
-            (config.placement.is_some(), "placement"),
             (config.mirror.is_some(), "mirror"),
             (!config.sources.is_empty(), "sources"),
             (config.compression != Compression::None, "compression"),

@@ -9,18 +9,18 @@ use std::time::{Duration, Instant, SystemTime};
 
 use gnatwire_store::Time;
 
-pub(super) struct SteadyClock {
+pub(crate) struct SteadyClock {
     started: Instant,
     /// The most that the system's time has ever been ahead of the slowed time since the start.
     offset: AtomicU64,
 }
 
 impl SteadyClock {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { started: Instant::now(), offset: AtomicU64::new(0) }
     }
 
-    pub(super) fn now(&self) -> Time {
+    pub(crate) fn now(&self) -> Time {
         self.at(SystemTime::now().into(), self.started.elapsed())
     }
 

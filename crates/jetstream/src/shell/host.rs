@@ -1,82 +1,97 @@
-//! One stream as the rest of the server sees it: a receiver with a queue, run on the pool.
+//! One replica of a stream as the rest of the server sees it: a queue, run on the pool.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver as Answer, SyncSender};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
-use gnatwire_core::routing::{Delivery, Handover, Kind, Receiver, Stage, Stall};
+use gnatwire_core::routing::Stall;
 use gnatwire_jetstream_api::ApiError;
-use gnatwire_store::{Job, LogId, Store, Time, Written};
+use gnatwire_store::{Job, Store, Time, Write, Written};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::driver::Driver;
-use super::inbox::{Contents, FROM_LINK, Inbox, Signals};
+use super::call::{Call, Reply, Ticket};
+use super::driver::{Driver, Step};
+use super::inbox::{Contents, Inbox, Signals};
 use super::refusal::{self, Refusal};
 use super::{Engine, Surroundings, Tenant, send_unattached};
+use crate::Quota;
 use crate::catalog::{Entry, Label};
-use crate::consumer::{Closing, LETTER_PREFIX};
+use crate::consumer::Closing;
+use crate::log::LoneLog;
 use crate::packet::Packet;
-use crate::stream::{Context, Input, Owner, Stream};
-use crate::{Quota, requester};
+use crate::seam::{Log, Waker};
+use crate::stream::{Context, Input, Owner, Replica, Stream};
 
 /// How many steps a busy stream takes before it lets others have its thread.
 const STEPS_PER_TURN: u32 = 8;
 
-/// Work for the stream from the API service. It gets the reason instead if the stream has stopped.
-pub(super) struct Call {
-    #[expect(clippy::type_complexity, reason = "it is written once")]
-    pub work: Box<dyn FnOnce(Result<(&mut Stream, &mut Context<'_>), ApiError>) + Send>,
-    /// Told once what the work saw is committed, and dropped if that is lost.
-    pub committed: SyncSender<()>,
-}
-
-/// The result of a call, to come.
-pub(crate) struct Ticket<T> {
-    result: Answer<Result<T, ApiError>>,
-    committed: Answer<()>,
-}
-
-impl<T> Ticket<T> {
-    /// Blocks until the call has run, and everything that it saw is committed.
-    pub(crate) fn wait(self, engine: &Engine) -> Result<T, ApiError> {
-        let value = engine.pool.wait(&self.result).ok_or_else(refusal::interrupted)??;
-        engine.pool.wait(&self.committed).ok_or_else(refusal::interrupted)?;
-        Ok(value)
-    }
-}
-
 pub(crate) struct Host {
-    pub(super) id: LogId,
     pub(super) name: String,
     pub(super) engine: Arc<Engine>,
     pub(super) tenant: Arc<Tenant>,
+    /// Whether another server may lead the stream.
+    pub(super) is_clustered: bool,
+    pub(super) is_leading: AtomicBool,
     /// Never held while another lock is taken, but for the pool's.
     pub(super) inbox: Mutex<Inbox>,
-    driver: Mutex<Driver>,
+    /// Absent once it has closed.
+    driver: Mutex<Option<Driver>>,
     /// Why the stream is not running.
     pub(super) trouble: Mutex<Option<String>>,
     /// Whether publishes go unanswered.
     pub(super) no_ack: AtomicBool,
+    /// The bytes and the consumers that it has.
+    pub(super) holds: [AtomicU64; 2],
     overflow_logged: AtomicBool,
 }
 
 impl Host {
-    /// Starts a stream on its new `store`, or else on the log that it has in the folder.
+    /// Starts a lone stream on its new `store`, or else on the log that it has in the folder.
     pub(crate) fn start(tenant: &Arc<Tenant>, entry: Entry, store: Option<Store>) -> Arc<Self> {
-        let host = Arc::new(Self {
-            id: entry.id,
-            name: entry.config.name.clone(),
-            engine: Arc::clone(&tenant.engine),
-            tenant: Arc::clone(tenant),
-            inbox: Mutex::default(),
-            trouble: Mutex::default(),
-            no_ack: AtomicBool::new(entry.config.no_ack),
-            overflow_logged: AtomicBool::new(false),
-            driver: Mutex::new(Driver::new(tenant, entry, store)),
+        let log = LoneLog::new(&tenant.engine, &entry, store);
+        Self::start_with(tenant, entry, |_| Box::new(log))
+    }
+
+    /// Starts a replica, whose log opens or creates its store.
+    pub(crate) fn start_with(
+        tenant: &Arc<Tenant>,
+        entry: Entry,
+        make_log: impl FnOnce(Waker) -> Box<dyn Log>,
+    ) -> Arc<Self> {
+        let (engine, mut made) = (&tenant.engine, None);
+        let host = Arc::new_cyclic(|host: &Weak<Self>| {
+            let log = made.insert(make_log(waker(Weak::clone(host))));
+            Self {
+                name: entry.config.name.clone(),
+                engine: Arc::clone(engine),
+                tenant: Arc::clone(tenant),
+                is_clustered: log.status(engine.now()).is_some(),
+                is_leading: AtomicBool::new(false),
+                inbox: Mutex::default(),
+                trouble: Mutex::default(),
+                no_ack: AtomicBool::new(entry.config.no_ack),
+                holds: Default::default(),
+                overflow_logged: AtomicBool::new(false),
+                driver: Mutex::default(),
+            }
         });
-        host.driver.lock().attach(&host);
+        let weak = Arc::downgrade(&host);
+        // A step that comes first has to wait for the driver.
+        let mut driver = host.driver.lock();
+        *driver = made.map(|log| Driver::new(&host, entry, log, waker(Weak::clone(&weak))));
+        drop(driver);
+        engine.scheduler.on_halt(move || weak.upgrade().iter().for_each(|host| host.vanish()));
         host.signal(|_| {});
         host
+    }
+
+    /// A simulated crash: it lets go of all that it holds, and of all that holds it.
+    fn vanish(&self) {
+        let (driver, mut inbox) = (self.driver.lock().take(), Inbox::default());
+        inbox.has_closed = true;
+        let dropped = (driver, std::mem::replace(&mut *self.inbox.lock(), inbox));
+        drop(dropped);
+        self.is_leading.store(false, Relaxed);
+        drop(std::mem::take(&mut *self.tenant.hosts.write()));
     }
 
     pub(super) fn label(&self) -> Label<'_> {
@@ -89,12 +104,26 @@ impl Host {
         Context { now, room: 0, options: &self.engine.options, owner, env }
     }
 
+    fn with_driver<T>(&self, work: impl FnOnce(&mut Driver) -> T) -> Option<T> {
+        self.driver.lock().as_mut().map(work)
+    }
+
     pub(super) fn set_quota(&self, quota: Arc<Quota>) {
-        self.driver.lock().set_quota(quota);
+        self.with_driver(|driver| driver.set_quota(quota));
     }
 
     pub(crate) fn trouble(&self) -> Option<String> {
         self.trouble.lock().clone()
+    }
+
+    /// The bytes and the consumers that it had after its last step.
+    pub(crate) fn holds(&self) -> (u64, u64) {
+        (self.holds[0].load(Relaxed), self.holds[1].load(Relaxed))
+    }
+
+    /// Whether this server leads the stream, and has subscribed to its subjects.
+    pub(crate) fn is_leading(&self) -> bool {
+        self.is_leading.load(Relaxed)
     }
 
     /// Has the stream run `work`, after every input that it has received so far.
@@ -102,37 +131,69 @@ impl Host {
         self: &Arc<Self>,
         work: impl FnOnce(&mut Stream, &mut Context<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Ticket<T> {
-        let ((answer, result), (tell, committed)) = (mpsc::sync_channel(1), mpsc::sync_channel(1));
-        let call = Call {
-            work: Box::new(move |stream| {
-                // Nobody may be waiting any more.
-                let _ = answer.send(stream.and_then(|(stream, cx)| work(stream, cx)));
-            }),
-            committed: tell,
-        };
+        let (reply, ticket) = Reply::with_ticket();
+        self.put_call(reply.after(work));
+        ticket
+    }
+
+    /// As [`call`](Self::call), without blocking. `then` runs on the pool, once what the work saw is
+    /// committed and this server is known to have led since.
+    pub(crate) fn ask<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut Stream, &mut Context<'_>) -> Result<T, ApiError> + Send + 'static,
+        then: impl FnOnce(Result<T, ApiError>) + Send + 'static,
+    ) {
+        self.put_call(self.on_pool(then).after(work));
+    }
+
+    fn on_pool<T: Send + 'static>(
+        &self,
+        then: impl FnOnce(Result<T, ApiError>) + Send + 'static,
+    ) -> Reply<T> {
+        let scheduler = self.engine.scheduler.clone();
+        Reply::new(move |result| scheduler.spawn(move || then(result)))
+    }
+
+    fn put_call(self: &Arc<Self>, call: Call) {
         let mut inbox = self.inbox.lock();
         if inbox.signals.closing.is_none() {
             inbox.put_call(call);
             self.wake(inbox);
         }
-        Ticket { result, committed }
     }
 
-    /// Gives it the entry that the catalog now has. It adopts that before its next input.
+    /// Runs `work` between two steps, if the store is open.
+    pub(crate) fn with_replica<T>(&self, work: impl FnOnce(&mut Replica) -> T) -> Option<T> {
+        self.with_driver(|driver| driver.replica().map(work)).flatten()
+    }
+
+    /// Gives it the entry that the catalog now has. A leader adopts that before its next input.
     pub(crate) fn reconfigure(self: &Arc<Self>, entry: Entry) {
-        self.driver.lock().want(entry);
-        self.signal(|_| {});
+        // The driver's lock may be held across disk work, and the caller must not wait for that.
+        self.signal(|signals| signals.entry = Some(Box::new(entry)));
     }
 
     /// Tells it to answer what it has received, and stop. The ticket is for when it has.
     pub(crate) fn close(self: &Arc<Self>, why: Closing) -> Ticket<()> {
-        let ((answer, result), (tell, committed)) = (mpsc::sync_channel(1), mpsc::sync_channel(1));
-        self.driver.lock().on_closed(Box::new(move || {
-            // Nobody may be waiting any more.
-            let _ = (answer.send(Ok(())), tell.send(()));
-        }));
-        self.signal(|signals| signals.closing = Some(why));
-        Ticket { result, committed }
+        let (reply, ticket) = Reply::with_ticket();
+        self.begin_closing(why, reply);
+        ticket
+    }
+
+    /// As [`close`](Self::close). `then` runs on the pool, once the log and the store are dropped.
+    pub(crate) fn close_then(self: &Arc<Self>, why: Closing, then: impl FnOnce() + Send + 'static) {
+        self.begin_closing(why, self.on_pool(|_| then()));
+    }
+
+    fn begin_closing(self: &Arc<Self>, why: Closing, reply: Reply<()>) {
+        let mut inbox = self.inbox.lock();
+        inbox.signals.closing.get_or_insert(why);
+        if inbox.has_closed {
+            return reply.give(Ok(()));
+        }
+        inbox.on_closed.push(reply);
+        inbox.note(true);
+        self.wake(inbox);
     }
 
     /// Queues an API request, unless the stream is closing.
@@ -157,7 +218,7 @@ impl Host {
     }
 
     /// Queues what has room, and leaves the rest in `staged`.
-    fn enqueue(
+    pub(super) fn enqueue(
         self: &Arc<Self>,
         staged: &mut Vec<u8>,
         contents: Contents,
@@ -171,7 +232,7 @@ impl Host {
         Ok(stall)
     }
 
-    fn refuse(&self, staged: &[u8]) {
+    pub(super) fn refuse(&self, staged: &[u8]) {
         if staged.is_empty() {
             return;
         }
@@ -179,9 +240,10 @@ impl Host {
         if !closing && !self.overflow_logged.swap(true, Relaxed) {
             tracing::warn!("Stream {} is refusing messages: its queue is full", self.label());
         }
-        let why = if closing { Refusal::closing() } else { Refusal::overloaded() };
+        let why = if closing { Refusal::not_led_here() } else { Refusal::overloaded() };
         let answers = refusal::refuse_inputs(&self.name, self.no_ack.load(Relaxed), staged, &why);
-        send_unattached(&self.tenant.account, &answers);
+        send_unattached(&self.tenant.account, &answers.others);
+        send_unattached(&self.tenant.account, &answers.for_pulls);
     }
 
     fn wake(self: &Arc<Self>, mut inbox: MutexGuard<'_, Inbox>) {
@@ -193,10 +255,23 @@ impl Host {
         }
     }
 
+    fn step(self: &Arc<Self>, written: Option<Written>) -> Step {
+        let mut driver = self.driver.lock();
+        let step = driver.as_mut().map(|driver| driver.step(self, written)).unwrap_or_default();
+        if step.is_last {
+            // Whoever waits may delete the files, so the log and the store go first.
+            *driver = None;
+            let mut inbox = self.inbox.lock();
+            inbox.has_closed = true;
+            inbox.on_closed.drain(..).for_each(|reply| reply.give(Ok(())));
+        }
+        step
+    }
+
     /// Takes steps until there is nothing to do. A batch is whatever came during the last write.
     fn run(self: Arc<Self>, mut written: Option<Written>) {
         for steps in 1.. {
-            let step = self.driver.lock().step(&self, written.take());
+            let step = self.step(written.take());
             let mut inbox = self.inbox.lock();
             if step.again {
                 inbox.note(true);
@@ -205,6 +280,9 @@ impl Host {
                 Some(sealed) if sealed.syncs => {
                     inbox.begin_sync();
                     self.wake(inbox);
+                    if self.engine.pool.holds_disk_work() {
+                        return self.write_later(sealed.write);
+                    }
                     written = Some(sealed.write.run());
                     self.inbox.lock().end_sync();
                 }
@@ -223,66 +301,29 @@ impl Host {
         }
     }
 
+    /// Leaves it to a simulator when the write happens, and when the stream hears of that.
+    fn write_later(self: Arc<Self>, write: Write) {
+        let scheduler = self.engine.scheduler.clone();
+        scheduler.clone().spawn_disk_work(move || {
+            let written = write.run();
+            scheduler.spawn(move || {
+                self.inbox.lock().end_sync();
+                self.run(Some(written));
+            });
+        });
+    }
+
     /// Does upkeep on another thread, beside the stream's own work.
     pub(super) fn spawn_job(self: &Arc<Self>, job: Job) {
         let host = Arc::clone(self);
-        self.engine.pool.spawn(move || {
+        self.engine.pool.spawn_disk_work(move || {
             let done = job.run();
-            host.driver.lock().job_ended(done);
+            host.with_driver(|driver| driver.job_ended(done));
             host.signal(|_| {});
         });
     }
 }
 
-/// A stream's presence in the account. The first byte of a subscription's sid is its [`Input`].
-pub(super) struct Door(pub Arc<Host>);
-
-impl Receiver for Door {
-    #[inline]
-    fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
-        let message = delivery.envelope.shown();
-        let mut tag = delivery.sid.first().copied().unwrap_or_default();
-        let is_publish = tag == Input::Publish as u8;
-        let reply = message.reply.map_or(&[][..], |reply| reply.as_bytes());
-        // Only a stream of this account can send a dead letter, or say that one is stored. And what
-        // a stream sends is no ack or request, whatever subject a client has chosen for it.
-        let is_ours = delivery.origin == Kind::Internal;
-        if is_publish && reply.starts_with(LETTER_PREFIX.as_bytes()) && is_ours {
-            tag = Input::Letter as u8;
-        } else if !is_publish && is_ours != (tag == Input::LetterAnswer as u8) {
-            return;
-        }
-        // Permissions and exports bound only the subject that a message is routed by.
-        let subject =
-            if is_publish && is_ours { message.subject } else { delivery.envelope.route() };
-        let stripped = requester::strip(message.headers);
-        let packet = Packet {
-            tag,
-            route: if delivery.over_link { FROM_LINK } else { &[] },
-            subject: subject.as_bytes(),
-            reply,
-            headers: stripped.as_deref().unwrap_or(message.headers),
-            payload: message.payload,
-        };
-        packet.encode(stage.bytes());
-    }
-
-    fn accept(&self, stage: &mut Stage, _may_write: bool) -> Handover {
-        let contents = Contents::of(stage.bytes());
-        match self.0.enqueue(stage.bytes(), contents) {
-            Ok(stall) if stage.bytes().is_empty() => stall.map_or(Handover::Done, Handover::Behind),
-            // Refusals can be published only once the index has been released.
-            _ => Handover::Reserved,
-        }
-    }
-
-    fn complete(&self, stage: &mut Stage) -> Handover {
-        self.0.refuse(stage.bytes());
-        if Contents::of(stage.bytes()).from_link {
-            return Handover::Done;
-        }
-        self.0.inbox.lock().stall().map_or(Handover::Done, Handover::Behind)
-    }
-
-    fn close(&self) {}
+fn waker(host: Weak<Host>) -> Waker {
+    Waker::new(move || host.upgrade().iter().for_each(|host| host.signal(|_| {})))
 }

@@ -10,8 +10,9 @@
 
 use gnatwire_core::routing::{Fill, Pressure, Stall};
 
-use super::host::Call;
+use super::call::{Call, Reply};
 use super::interests::Interests;
+use crate::catalog::Entry;
 use crate::consumer::Closing;
 use crate::packet::Packet;
 use crate::stream::Input;
@@ -29,7 +30,8 @@ pub(super) const FROM_LINK: &[u8] = b"~";
 /// What has happened besides inputs.
 #[derive(Debug, Default)]
 pub(super) struct Signals {
-    pub timer: bool,
+    /// What the catalog now wants.
+    pub entry: Option<Box<Entry>>,
     pub interests: Interests,
     /// Stays set, and no input is taken after it.
     pub closing: Option<Closing>,
@@ -37,6 +39,9 @@ pub(super) struct Signals {
 
 #[derive(Default)]
 pub(super) struct Inbox {
+    /// Those who wait for the stream to close, until it has.
+    pub on_closed: Vec<Reply<()>>,
+    pub has_closed: bool,
     packets: Vec<u8>,
     calls: Vec<Call>,
     pub signals: Signals,
@@ -104,7 +109,8 @@ impl Inbox {
 
     /// Whether the caller must start a thread on the stream, which is then counted.
     pub(super) fn claim(&mut self) -> bool {
-        let needed = self.lookers == 0 && self.fresh && (self.urgent || !self.syncing);
+        let needed =
+            self.lookers == 0 && self.fresh && !self.has_closed && (self.urgent || !self.syncing);
         self.lookers += usize::from(needed);
         needed
     }
@@ -126,7 +132,7 @@ impl Inbox {
 
     /// Whether a thread that has ended a step must take another. If not, it has left.
     pub(super) fn stay(&mut self) -> bool {
-        let stays = self.fresh && self.lookers == 1;
+        let stays = self.fresh && self.lookers == 1 && !self.has_closed;
         self.lookers -= usize::from(!stays);
         stays
     }

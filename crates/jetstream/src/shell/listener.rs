@@ -1,5 +1,5 @@
 //! A stream's subscriptions. Each stream and consumer has its own, so a request for one that does not
-//! exist is told at once that nobody responds.
+//! exist is told at once that nobody responds. In a cluster only the leader has any.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use gnatwire_jetstream_api::StreamConfig;
 use gnatwire_proto::Token;
 use gnatwire_subject::Filter;
 
-use super::host::{Door, Host};
+use super::Host;
+use super::door::Door;
 use crate::consumer::{Change, LETTER_PREFIX};
 use crate::stream::Input;
 
@@ -84,6 +85,17 @@ impl Listener {
             }
         }
         gone.iter().for_each(|name| self.forget_consumer(name));
+    }
+
+    /// Listens to nothing, as another server leads the stream or soon will.
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        if !self.for_stream.is_empty() {
+            let mut edit = self.attachment.edit();
+            std::mem::take(&mut self.for_stream).iter().for_each(|key| unsubscribe(&mut edit, key));
+            drop(edit);
+            self.apply(Vec::new(), true);
+        }
     }
 
     fn forget_consumer(&mut self, name: &str) {

@@ -19,22 +19,26 @@ type Task = Box<dyn FnOnce() + Send>;
 pub(crate) struct Pool {
     state: Arc<Mutex<State>>,
     max_threads: usize,
+    holds_disk_work: bool,
 }
 
 #[derive(Default)]
 struct State {
     tasks: VecDeque<Task>,
+    /// Disk work that a simulator has yet to let happen.
+    held: VecDeque<Task>,
     idle: Vec<Thread>,
     running: usize,
     /// Those of the running threads that wait for other tasks.
     waiting: usize,
     handles: Vec<JoinHandle<()>>,
     closed: bool,
+    halted: bool,
 }
 
 impl Pool {
-    pub(super) fn new(max_threads: usize) -> Self {
-        Self { state: Arc::default(), max_threads }
+    pub(crate) fn new(max_threads: usize, holds_disk_work: bool) -> Self {
+        Self { state: Arc::default(), max_threads, holds_disk_work }
     }
 
     /// Queues `task`, and says whether there is a thread to run it. If the system has none to give,
@@ -42,6 +46,9 @@ impl Pool {
     pub(crate) fn spawn(&self, task: impl FnOnce() + Send + 'static) -> bool {
         let task = Box::new(task);
         let mut state = self.state.lock();
+        if state.halted {
+            return false;
+        }
         state.tasks.push_back(task);
         if let Some(thread) = state.idle.pop() {
             drop(state);
@@ -68,8 +75,47 @@ impl Pool {
         !state.tasks.is_empty() && state.running >= self.max_threads
     }
 
-    /// Runs one queued task here, and says whether there was one.
+    pub(crate) fn spawn_disk_work(&self, task: impl FnOnce() + Send + 'static) {
+        if !self.holds_disk_work {
+            self.spawn(task);
+            return;
+        }
+        let mut state = self.state.lock();
+        if !state.halted {
+            state.held.push_back(Box::new(task));
+        }
+    }
+
+    pub(super) fn holds_disk_work(&self) -> bool {
+        self.holds_disk_work
+    }
+
+    pub(crate) fn held(&self) -> usize {
+        self.state.lock().held.len()
+    }
+
+    pub(crate) fn run_held(&self, nth: usize) -> bool {
+        let task = self.state.lock().held.remove(nth);
+        task.map(run).is_some()
+    }
+
+    /// Drops every task, and those that come later.
+    pub(crate) fn halt(&self) {
+        let mut state = self.state.lock();
+        state.halted = true;
+        let dropped = (std::mem::take(&mut state.tasks), std::mem::take(&mut state.held));
+        // Dropping a task may spawn another.
+        drop(state);
+        drop(dropped);
+    }
+
+    /// Runs one task here, held or not, and says whether there was one.
     pub(crate) fn help(&self) -> bool {
+        self.run_one() || self.run_held(0)
+    }
+
+    /// Runs one queued task here, and says whether there was one.
+    pub(crate) fn run_one(&self) -> bool {
         let task = self.state.lock().tasks.pop_front();
         task.map(run).is_some()
     }
@@ -90,6 +136,9 @@ impl Pool {
                 Err(TryRecvError::Empty) => {}
             }
             let state = self.state.lock();
+            if state.halted {
+                return None;
+            }
             let alone = state.running <= state.waiting;
             drop(state);
             if !(alone && self.help())

@@ -23,7 +23,9 @@ impl Refusal {
         Self::new(error.clone(), error, Status::TOO_MANY_REQUESTS)
     }
 
-    pub(super) fn closing() -> Self {
+    /// It does not say that nothing was done: another leader may have got the same message, or may
+    /// commit what this one decided.
+    pub(super) fn not_led_here() -> Self {
         Self::new(interrupted(), interrupted(), Status::LEADERSHIP_CHANGE)
     }
 
@@ -45,6 +47,12 @@ impl Refusal {
     }
 }
 
+#[derive(Default)]
+pub(super) struct Answers {
+    pub for_pulls: Packets,
+    pub others: Packets,
+}
+
 /// For a request whose stream stopped, or closed, before it was done.
 pub(super) fn interrupted() -> ApiError {
     ErrorCode::ClusterNotAvail.into()
@@ -52,16 +60,17 @@ pub(super) fn interrupted() -> ApiError {
 
 /// The answers to encoded `inputs` that will not be acted on. An ack gets none, because any answer
 /// would confirm it.
-pub(super) fn refuse_inputs(stream: &str, no_ack: bool, inputs: &[u8], why: &Refusal) -> Packets {
+pub(super) fn refuse_inputs(stream: &str, no_ack: bool, inputs: &[u8], why: &Refusal) -> Answers {
     let pub_ack = why.pub_ack(stream);
-    let mut answers = Packets::default();
+    let (mut answers, mut for_pulls) = (Packets::default(), Packets::default());
     for input in Packet::all(inputs) {
         let Some(to) = input.reply().map(Packet::to) else { continue };
         match Input::of(&input) {
             Input::Publish | Input::Letter if !no_ack => {
                 answers.push(&Packet { payload: &pub_ack, ..to });
             }
-            Input::Pull | Input::Direct => answers.push(&Packet { headers: &why.status, ..to }),
+            Input::Pull => for_pulls.push(&Packet { headers: &why.status, ..to }),
+            Input::Direct => answers.push(&Packet { headers: &why.status, ..to }),
             Input::Request => {
                 if let Some(operation) = Operation::of(&input) {
                     let payload = &operation.response().error(&why.for_request);
@@ -75,13 +84,13 @@ pub(super) fn refuse_inputs(stream: &str, no_ack: bool, inputs: &[u8], why: &Ref
             | Input::FlowControl => {}
         }
     }
-    answers
+    Answers { for_pulls, others: answers }
 }
 
 /// What to send in place of outputs whose batch was lost.
-pub(super) fn replace_outputs(stream: &str, lost: &[Packets], why: &Refusal) -> Packets {
+pub(super) fn replace_outputs(stream: &str, lost: &[Packets], why: &Refusal) -> Answers {
     let pub_ack = why.pub_ack(stream);
-    let mut answers = Packets::default();
+    let (mut answers, mut for_pulls) = (Packets::default(), Packets::default());
     let mut pulls = BTreeSet::new();
     for output in lost.iter().flat_map(Packets::iter) {
         let to = Packet::to(output.subject);
@@ -91,7 +100,7 @@ pub(super) fn replace_outputs(stream: &str, lost: &[Packets], why: &Refusal) -> 
             Purpose::PullReply => {
                 let inbox = if output.route.is_empty() { output.subject } else { output.route };
                 if pulls.insert(inbox) {
-                    answers.push(&Packet { headers: &why.status, ..Packet::to(inbox) });
+                    for_pulls.push(&Packet { headers: &why.status, ..Packet::to(inbox) });
                 }
             }
             Purpose::ApiReply => {
@@ -102,5 +111,5 @@ pub(super) fn replace_outputs(stream: &str, lost: &[Packets], why: &Refusal) -> 
             Purpose::Notice | Purpose::Letter => {}
         }
     }
-    answers
+    Answers { for_pulls, others: answers }
 }

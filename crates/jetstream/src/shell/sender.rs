@@ -78,9 +78,25 @@ fn publish(account: &Account, packets: &Packets, origin: impl Fn(bool) -> Origin
     stall
 }
 
+/// Whether JetStream would take a message to `route` for an ack or a request. Clients choose where
+/// deliveries and copies go, and no permission bounds that. Past a link, nobody could tell who sent it.
+#[inline]
+fn is_for_servers(route: &[u8]) -> bool {
+    let [b'$', ..] = route else { return false };
+    let mut tokens = route.split(|&byte| byte == b'.');
+    match (tokens.next(), tokens.next(), tokens.next()) {
+        (Some(b"$NRG"), ..) | (Some(b"$JS"), Some(b"API" | b"ACK" | b"FC"), _) => true,
+        (Some(b"$JS"), Some(domain), Some(b"API")) => domain != b"LETTER",
+        _ => false,
+    }
+}
+
 #[inline]
 fn envelope<'a>(packet: &Packet<'a>) -> Option<Envelope<'a>> {
     let Packet { route, subject, reply, headers, payload, .. } = *packet;
+    if is_for_servers(if route.is_empty() { subject } else { route }) {
+        return None;
+    }
     let (subject, reply) = (Token::new(subject)?, Token::new(reply));
     let envelope = Envelope::borrowed(MessageRef { subject, reply, headers, payload });
     Some(if route.is_empty() { envelope } else { envelope.routed_to(Token::new(route)?) })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gnatwire_core::routing::Account;
 use gnatwire_jetstream_api::{
@@ -15,8 +15,10 @@ use super::watches::Watches;
 use super::{Engine, Host};
 use crate::Quota;
 use crate::api::Answered;
+use crate::catalog::Figures;
 use crate::quota::max_bytes;
 use crate::rules::account::Holdings;
+use crate::rules::stream::MAX_REPLICAS;
 use crate::stream::Context;
 
 pub(crate) struct Tenant {
@@ -27,18 +29,29 @@ pub(crate) struct Tenant {
     /// The streams by name. Only whoever serves the account's API queue changes this, or the quota.
     pub hosts: RwLock<BTreeMap<String, Arc<Host>>>,
     quota: RwLock<Arc<Quota>>,
+    /// In a cluster: how much the account may hold on this server before a tier is full, for memory
+    /// and for files. It follows from what the whole cluster held a moment ago.
+    ceilings: Option<[[AtomicU64; 2]; MAX_REPLICAS]>,
 }
 
 impl Tenant {
-    pub(crate) fn new(engine: &Arc<Engine>, account: &Arc<Account>, quota: Quota) -> Arc<Self> {
-        Arc::new(Self {
+    pub(crate) fn new(
+        engine: &Arc<Engine>,
+        account: &Arc<Account>,
+        quota: Quota,
+        in_cluster: bool,
+    ) -> Arc<Self> {
+        let tenant = Arc::new(Self {
             engine: Arc::clone(engine),
             account: Arc::clone(account),
             usage: Usage::default(),
             watches: Arc::default(),
             hosts: RwLock::default(),
             quota: RwLock::new(Arc::new(quota)),
-        })
+            ceilings: in_cluster.then(Default::default),
+        });
+        tenant.set_figures(&Figures::default());
+        tenant
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -101,9 +114,36 @@ impl Tenant {
             engine.usage.room(storage, share, engine.capacity.limit(storage).saturating_add(1));
         cx.owner.limits = quota.tier(config.num_replicas);
         cx.owner.room = cx.owner.limits.map_or(0, |limits| {
-            max_bytes(limits, storage)
-                .map_or(u64::MAX, |most| self.usage.room(storage, share, most))
+            max_bytes(limits, storage).map_or(u64::MAX, |most| {
+                let ceiling = self.ceiling(config.num_replicas, storage);
+                self.usage.room(storage, share, ceiling.map_or(most, |it| it.load(Relaxed)))
+            })
         });
+    }
+
+    fn ceiling(&self, replicas: usize, storage: StorageKind) -> Option<&AtomicU64> {
+        let [memory, file] = self.ceilings.as_ref()?.get(replicas.checked_sub(1)?)?;
+        Some(if storage == StorageKind::Memory { memory } else { file })
+    }
+
+    /// Works out the ceilings from what the account's streams hold in the whole cluster.
+    pub(crate) fn set_figures(&self, figures: &Figures) {
+        let (quota, all) = (self.quota(), figures.sum(|_| true));
+        for (storage, total) in
+            [(StorageKind::Memory, all.memory), (StorageKind::File, all.storage)]
+        {
+            for replicas in 1..=MAX_REPLICAS {
+                let Some(ceiling) = self.ceiling(replicas, storage) else { return };
+                let most = quota.tier(replicas).and_then(|limits| max_bytes(limits, storage));
+                let (most, here) = (most.unwrap_or(u64::MAX), self.usage.used(storage));
+                let (used, copies) = match &*quota {
+                    Quota::Flat(_) => (total, replicas as u64),
+                    Quota::Tiered(_) => (figures.bytes(replicas, storage), 1),
+                };
+                let room = here.saturating_add(most.saturating_sub(used) / copies);
+                ceiling.store(room.saturating_sub(used.saturating_sub(most) / copies), Relaxed);
+            }
+        }
     }
 
     /// Whether its duplicate windows may grow. Others cannot use up its equal part of the limit.
@@ -113,29 +153,31 @@ impl Tenant {
             || self.usage.id_bytes() < options.max_duplicate_bytes / tenants.load(Relaxed).max(1)
     }
 
-    /// The answer to `$JS.API.INFO`.
+    /// The answer to `$JS.API.INFO`, by this server's streams alone.
     pub(crate) fn info(&self) -> AccountInfo {
-        let stats = self.usage.stats();
+        let (stats, mut tier) = (self.usage.stats(), TierInfo::default());
+        (tier.memory, tier.storage) = (stats.memory, stats.file);
+        (tier.streams, tier.consumers) = (stats.streams as usize, stats.consumers as usize);
+        (tier.reserved_memory, tier.reserved_storage) =
+            (stats.reserved_memory, stats.reserved_file);
+        self.info_of(&Figures::lone(tier))
+    }
+
+    pub(crate) fn info_of(&self, figures: &Figures) -> AccountInfo {
+        let (stats, all) = (self.usage.stats(), figures.sum(|_| true));
         let mut info = AccountInfo::default();
-        (info.memory, info.storage) = (stats.memory, stats.file);
-        (info.streams, info.consumers) = (stats.streams as usize, stats.consumers as usize);
+        (info.memory, info.storage) = (all.memory, all.storage);
+        (info.streams, info.consumers) = (all.streams, all.consumers);
+        (info.reserved_memory, info.reserved_storage) = (all.reserved_memory, all.reserved_storage);
         info.api.level = API_LEVEL;
         (info.api.total, info.api.errors) = (stats.api_total, stats.api_errors);
-        let reserved = (stats.reserved_memory, stats.reserved_file);
-        (info.reserved_memory, info.reserved_storage) = reserved;
         match &*self.quota() {
             Quota::Flat(limits) => info.limits = limits.clone(),
             Quota::Tiered(tiers) => {
                 info.limits = nothing();
-                for (replicas, limits) in tiers {
-                    let mut tier = TierInfo::default();
+                for (&replicas, limits) in tiers {
+                    let mut tier = figures.sum(|tier| tier == usize::from(replicas));
                     tier.limits = limits.clone();
-                    // Every stream of a single server has one replica.
-                    if *replicas == 1 {
-                        (tier.memory, tier.storage) = (info.memory, info.storage);
-                        (tier.streams, tier.consumers) = (info.streams, info.consumers);
-                        (tier.reserved_memory, tier.reserved_storage) = reserved;
-                    }
                     info.tiers.insert(format!("R{replicas}"), tier);
                 }
             }

@@ -92,7 +92,10 @@ impl Stream {
             None => self.find(&request)?,
         };
         let sent = match found {
-            Some(seq) => self.send_stored(seq, packet.reply, request.no_hdr, &[])?,
+            Some(seq) => match self.send_stored(seq, packet.reply, request.no_hdr, &[]) {
+                Err(error) if self.postpone(&error) => return Ok(()),
+                sent => sent?,
+            },
             None => None,
         };
         sent.map(drop).ok_or(Failure(Status::MESSAGE_NOT_FOUND))

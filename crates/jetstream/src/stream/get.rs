@@ -75,9 +75,15 @@ impl Stream {
         if several || is_empty(request) || is_contradictory(request) {
             return Err(ErrorCode::BadRequest.into());
         }
-        let failed = |error| ErrorCode::StreamGeneral.with(error);
+        let failed = |error: StoreError| ErrorCode::StreamGeneral.with(error);
         let seq = self.find(request).map_err(failed)?.ok_or(ErrorCode::NoMessageFound)?;
-        let stored = self.store.load(seq).map_err(failed)?.ok_or(ErrorCode::NoMessageFound)?;
+        let stored = match self.store.load(seq) {
+            Ok(stored) => stored.ok_or(ErrorCode::NoMessageFound)?,
+            Err(error) => {
+                self.postpone(&error);
+                return Err(failed(error));
+            }
+        };
         let mut message = StoredMessage::default();
         message.subject = String::from_utf8_lossy(stored.subject).into_owned();
         (message.seq, message.time) = (seq.0, timestamp(stored.time));

@@ -12,9 +12,14 @@ use super::{Context, Stream, timestamp};
 const MAX_DELETED: usize = 1_000_000;
 
 impl Stream {
+    /// Where it and its consumers are, in a cluster.
+    pub(crate) fn cluster(&self) -> Option<ClusterInfo> {
+        self.group.as_ref().map(super::group::cluster_info)
+    }
+
     pub(crate) fn info(&self, cx: &Context<'_>) -> StreamInfo {
         let mut info = StreamInfo::default();
-        info.config = self.config.clone();
+        (info.config, info.cluster) = (self.config.clone(), self.cluster());
         (info.created, info.ts) = (timestamp(self.created), timestamp(cx.now));
 
         let (from, to) = (self.store.state(), &mut info.state);
@@ -40,8 +45,10 @@ impl Stream {
     ) -> Result<StreamInfoPage, ApiError> {
         let mut answer = StreamInfoPage::default();
         answer.info = self.info(cx);
-        let leader = Some(cx.options.server_name.clone()).filter(|name| !name.is_empty());
-        answer.info.cluster.insert(ClusterInfo::default()).leader = leader;
+        if answer.info.cluster.is_none() {
+            let leader = Some(cx.options.server_name.clone()).filter(|name| !name.is_empty());
+            answer.info.cluster.insert(ClusterInfo::default()).leader = leader;
+        }
         let state = &mut answer.info.state;
         if request.deleted_details {
             let deleted = self.store.deleted().flat_map(|range| range.start().0..=range.end().0);

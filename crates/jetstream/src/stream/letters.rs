@@ -19,6 +19,9 @@ impl Stream {
     ) -> Result<(), StoreError> {
         let Some(postmark) = Postmark::parse(letter.reply) else { return Ok(()) };
         if !self.consumers.knows_letter(&postmark) {
+            if self.consumers.is_overtaken(&postmark) {
+                return Ok(());
+            }
             let last = self.store.state().last;
             let allowance = Allowance {
                 header_bytes: MAX_GAINED_BYTES,

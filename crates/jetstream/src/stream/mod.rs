@@ -4,15 +4,18 @@
 //! about it waits in the outbox until the [`Replica`] hears that the batch is committed. Replay only
 //! folds records: it never runs a policy again.
 
+mod clock;
 mod deadlines;
 mod dedupe;
 mod direct;
 mod expiry;
 mod get;
+mod group;
 mod headers;
 mod info;
 mod letters;
 mod lifetime;
+mod postponed;
 mod publish;
 mod records;
 mod removal;
@@ -20,6 +23,7 @@ mod replica;
 mod republish;
 mod retention;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gnatwire_jetstream_api::{AccountLimits, ApiError, PubAckWriter, Status, StreamConfig};
@@ -27,14 +31,15 @@ use gnatwire_store::{Sequence, State, Store, StoreError, Time};
 use gnatwire_subject::{Filter, Transform};
 
 pub(crate) use headers::requires_newer_api;
-pub(crate) use replica::{Fault, Replica};
+pub(crate) use replica::{Fault, Replica, Role};
 
 use crate::Options;
-use crate::api::{self, Answered};
+use crate::api::Answered;
 use crate::catalog::{Entry, Label};
 use crate::consumer::{Change, Consumers};
 use crate::outbox::{Outbox, Purpose};
 use crate::packet::{Packet, Packets};
+use crate::seam;
 use crate::turn::{Environment, Turn};
 use deadlines::Deadlines;
 use dedupe::Dedupe;
@@ -102,6 +107,13 @@ pub(crate) struct Stream {
     config: StreamConfig,
     /// Whether the log has the config. A new stream's does not, until it is adopted.
     adopted: bool,
+    /// The catalog's number for that config, in a cluster.
+    revision: Option<u64>,
+    /// In a cluster, the group as it was when it was last asked about.
+    pub group: Option<seam::Status>,
+    /// Whether the input in hand may be tried again later, and whether it has to be.
+    may_postpone: bool,
+    has_postponed: bool,
     created: Time,
     store: Store,
     consumers: Consumers,
@@ -134,11 +146,15 @@ struct Scratch {
 
 impl Stream {
     fn new(entry: &Entry, store: Store, recovered: Recovered) -> Self {
-        let Recovered { identity, consumers, dedupe, deadlines } = recovered;
+        let Recovered { identity, revision, consumers, dedupe, deadlines } = recovered;
         let mut stream = Self {
             account: entry.account.clone(),
             adopted: identity.is_some(),
             config: identity.map_or_else(|| entry.config.clone(), |(_, config)| config),
+            revision,
+            group: None,
+            may_postpone: false,
+            has_postponed: false,
             created: entry.created,
             store,
             consumers,
@@ -171,6 +187,29 @@ impl Stream {
 
     fn label(&self) -> Label<'_> {
         Label(&self.account, &self.config.name)
+    }
+
+    pub(crate) fn config(&self) -> &StreamConfig {
+        &self.config
+    }
+
+    pub(crate) fn store(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    pub(crate) fn describe_consumers(&self) -> BTreeMap<String, String> {
+        self.consumers.describe_logged()
+    }
+
+    /// Has the input in hand tried again later, if `error` may pass. Says whether it will be.
+    fn postpone(&mut self, error: &StoreError) -> bool {
+        self.has_postponed = self.may_postpone && error.is_transient();
+        self.has_postponed
+    }
+
+    /// Whether the input in hand will be tried again, and so must not be answered.
+    pub(crate) fn has_postponed(&self) -> bool {
+        self.has_postponed
     }
 
     pub(crate) fn state(&self) -> State {
@@ -208,12 +247,17 @@ impl Stream {
         self.consumers.check_stream_update(&self.config, new)
     }
 
-    /// Logs `config` as the one in force, unless it is, and removes what its limits do not allow.
-    pub(crate) fn adopt(
-        &mut self,
-        config: &StreamConfig,
-        cx: &mut Context<'_>,
-    ) -> Result<(), StoreError> {
+    /// Logs the entry's config as the one in force, and removes what its limits do not allow. A
+    /// server's catalog may be behind the log, and then changes nothing.
+    pub(crate) fn adopt(&mut self, entry: &Entry, cx: &mut Context<'_>) -> Result<(), StoreError> {
+        let (config, revision) = (&entry.config, entry.revision);
+        if revision > 0 && Some(revision) <= self.revision {
+            return Ok(());
+        }
+        if revision != self.revision.unwrap_or(0) {
+            self.store.note(&records::revision_note(revision));
+            (self.revision, self.config_changed) = (Some(revision), true);
+        }
         let is_first = !std::mem::replace(&mut self.adopted, true);
         if !is_first && self.config == *config {
             return Ok(());
@@ -262,7 +306,8 @@ impl Stream {
             Input::LetterAnswer => {
                 self.with_consumers(cx, |all, turn| all.letter_answered(packet, turn));
             }
-            Input::Request => api::answer_on_stream(self, packet, cx),
+            // Its replica sees to that, as it may concern the log.
+            Input::Request => {}
             Input::Pull | Input::Direct if packet.reply.is_empty() => {}
             Input::Pull | Input::Direct if requires_newer_api(packet.headers) => {
                 self.send_status(packet.reply, Status::REQUIRED_API_LEVEL, &[]);
@@ -289,7 +334,17 @@ impl Stream {
 
     /// Does what time has made due, so that no input sees a message or an id that has expired.
     fn begin_step(&mut self, cx: &mut Context<'_>) -> Result<(), StoreError> {
+        let had_ids = self.dedupe.bytes() > 0;
         self.dedupe.forget_until(cx.now - self.duplicate_window());
+        // Followers go by the times of messages, and would keep the last ids for ever.
+        if had_ids && self.dedupe.bytes() == 0 && self.group.is_some() {
+            self.store.note(&records::config_note(
+                &self.account,
+                &self.config,
+                self.dedupe.horizon(),
+            ));
+            self.config_changed = true;
+        }
         let expired = self.expire(cx);
         self.retry_if_transient(expired, cx).map(drop)
     }

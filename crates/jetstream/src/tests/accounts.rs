@@ -59,7 +59,7 @@ fn no_subject_of_another_account_reaches_a_stream() {
     let before = state();
 
     for account in ["B", "none", "$G", "$SYS"] {
-        for operation in Operation::ALL {
+        for operation in Operation::ALL.iter().filter(|it| !it.is_for_system()) {
             let subject = operation.filter().replacen('*', "S", 1).replace(['*', '>'], "c");
             let answer = rig.on(account).api(&subject, json!({}));
             match (account, error_code(&answer)) {

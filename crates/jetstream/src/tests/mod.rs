@@ -3,11 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod accounts;
+mod barriers;
 mod catalog;
 mod commits;
 mod damage;
 mod dead_letters;
 mod deliveries;
+mod failover;
+mod folds;
 mod letter_limits;
 mod lifetimes;
 mod origins;
@@ -15,5 +18,6 @@ mod overload;
 mod power_cuts;
 mod quotas;
 mod rig;
+mod script;
 mod shortages;
 mod threads;

@@ -2,7 +2,7 @@
 
 use gnatwire::auth::User;
 use gnatwire::links::{GatewayOptions, LeafOptions, Remote, RouteOptions};
-use gnatwire::{Address, Server, ServerBuilder, StartError, jetstream};
+use gnatwire::{Address, Server, ServerBuilder};
 use serde_json::json;
 
 use crate::eventually;
@@ -66,11 +66,4 @@ async fn monitoring_shows_routes_gateways_and_leaves_and_none_of_their_secrets()
         }
         assert!(!format!("{:?}", server.settings()).contains("planted"));
     }
-}
-
-#[tokio::test]
-async fn jetstream_is_refused_in_a_cluster() {
-    let builder = Server::builder().jetstream(jetstream::Options::temporary());
-    let refused = builder.cluster(RouteOptions::new(anywhere())).start().await;
-    assert!(matches!(refused, Err(StartError::ClusteredJetStream)));
 }

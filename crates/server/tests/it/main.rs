@@ -8,6 +8,7 @@ mod jetstream;
 mod lifecycle;
 mod links;
 mod monitoring;
+mod replicated;
 mod tls;
 mod transcripts;
 mod websocket;

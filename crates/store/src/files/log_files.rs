@@ -52,18 +52,27 @@ impl LogFiles {
     /// Supersedes any earlier opening of this log.
     pub(crate) fn new(shared: &Arc<Shared>, id: LogId) -> Arc<Self> {
         shared.fence(id);
-        let files = Arc::new(Self {
+        let files = Self::unlisted(shared, id, false);
+        shared.open_logs.lock().insert(id, Arc::downgrade(&files));
+        files
+    }
+
+    /// The same files for another reader, which has caches of its own and can change nothing.
+    pub(crate) fn read_only(&self) -> Arc<Self> {
+        Self::unlisted(&self.shared, self.id, true)
+    }
+
+    fn unlisted(shared: &Arc<Shared>, id: LogId, fenced: bool) -> Arc<Self> {
+        Arc::new(Self {
             shared: Arc::clone(shared),
             id,
             dir: shared.path.join(id.to_string()),
             salt: Salt::of(id),
             in_memory: shared.parent.is_some(),
             opening: shared.openings.fetch_add(1, Relaxed),
-            fenced: RwLock::new(false),
+            fenced: RwLock::new(fenced),
             sync_failed: Mutex::new(false),
-        });
-        shared.open_logs.lock().insert(id, Arc::downgrade(&files));
-        files
+        })
     }
 
     /// What a message counts for.

@@ -143,12 +143,31 @@ impl Store {
         let answer = Arc::default();
         self.captures.retain(|request| Arc::strong_count(&request.answer) > 1);
         self.captures.push(Request { after: after.0, answer: Arc::clone(&answer) });
-        if self.checkpoints.notes_outstanding || self.open_batch_len() > 0 {
+        // A single server's batches are not given out, so its first fill needs a checkpoint past them.
+        let is_lone = self.checkpoints.index + 1 < self.first_batch();
+        if self.checkpoints.notes_outstanding || self.open_batch_len() > 0 || is_lone {
             (self.checkpoints.asked, self.upkeep.stirred) = (true, true);
         } else {
             self.serve_captures();
         }
         Capturing(answer)
+    }
+
+    /// The log as of its durable checkpoint, which is committed, for a fill that cannot wait until a
+    /// later batch is. It only reads, and takes as much memory again. No file is deleted while it lasts.
+    ///
+    /// `None` while a checkpoint is being written, or if the batches after it cannot be given out.
+    pub fn as_of_checkpoint(&self) -> Result<Option<Self>, StoreError> {
+        let is_usable =
+            !self.checkpoints.saving && self.first_batch() <= self.checkpoints.index + 1;
+        let Some(files) = self.files.as_ref().filter(|_| is_usable) else { return Ok(None) };
+        let files = files.read_only();
+        let mut past = Self::new(Some(Arc::clone(&files)));
+        past.load_checkpoint(&files)?;
+        past.journal.committed = past.journal.closed;
+        past.upkeep.readers = Arc::clone(&self.upkeep.readers);
+        (past.has_peers, past.stopped) = (true, true);
+        Ok(Some(past))
     }
 
     /// No batch is open, and the blobs reflect every note.

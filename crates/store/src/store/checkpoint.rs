@@ -51,6 +51,8 @@ pub(super) struct Saving {
     pub(super) index: u64,
     pub(super) last: u64,
     pub(super) generation: u64,
+    /// The last batch that cannot be given out once it is durable.
+    pub(super) history_floor: u64,
     /// A checkpoint must not be durable before the messages that it tells of.
     pub(super) unsynced_segment: Option<u64>,
     pub(super) need: Need,
@@ -154,6 +156,7 @@ impl Store {
             index,
             last,
             generation,
+            history_floor: self.history.next_floor(),
             unsynced_segment,
             need,
             replaces,

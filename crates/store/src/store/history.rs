@@ -29,6 +29,9 @@ struct Tip {
 pub(super) struct History {
     /// The last batch that cannot be given out. It is committed.
     floor: u64,
+    /// What `floor` rises to with the next checkpoint. Until that is durable, a replica that has been
+    /// given the last one needs the batches after it.
+    next_floor: u64,
     /// The first batch of each term, and the term, from that of `floor` on.
     terms: Vec<(u64, u64)>,
     /// Where some batches start: the one after `floor`, the first of each segment, and a few more.
@@ -96,16 +99,22 @@ impl History {
         self.members.drain(..earlier.saturating_sub(1));
     }
 
-    /// Gives up the batches up to the end of a segment, in a log whose last batch is `closed`.
+    /// Lets the next checkpoint give up the batches up to the end of a segment, in a log whose last
+    /// batch is `closed`.
     pub(super) fn forget_segment(&mut self, id: u64, closed: u64) {
         if id < PACK {
             let next = self.places.iter().find(|(_, at)| at.segment > id);
-            self.raise_floor(next.map_or(closed, |(index, _)| index - 1));
+            self.next_floor = self.next_floor.max(next.map_or(closed, |(index, _)| index - 1));
         }
     }
 
+    /// The floor that a checkpoint which is taken now has.
+    pub(super) fn next_floor(&self) -> u64 {
+        self.floor.max(self.next_floor)
+    }
+
     /// The place of the batch after `floor` must be known, if there is such a batch.
-    fn raise_floor(&mut self, floor: u64) {
+    pub(super) fn raise_floor(&mut self, floor: u64) {
         if floor > self.floor {
             self.floor = floor;
             self.places = self.places.split_off(&(floor + 1));
@@ -122,10 +131,13 @@ impl History {
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        put_numbers(out, &[self.floor, self.last_erasure, self.terms.len() as u64]);
-        self.terms.iter().for_each(|&(index, term)| put_numbers(out, &[index, term]));
-        for (&index, at) in &self.places {
-            if index == self.floor + 1 || at.offset == STAMP_LEN as u64 {
+        let floor = self.next_floor();
+        let earlier = self.terms.partition_point(|it| it.0 <= floor).saturating_sub(1);
+        let terms = &self.terms[earlier..];
+        put_numbers(out, &[floor, self.last_erasure, terms.len() as u64]);
+        terms.iter().for_each(|&(index, term)| put_numbers(out, &[index, term]));
+        for (&index, at) in self.places.range(floor + 1..) {
+            if index == floor + 1 || at.offset == STAMP_LEN as u64 {
                 put_numbers(out, &[index, at.segment, at.offset]);
             }
         }
@@ -224,7 +236,8 @@ impl Store {
         let uncommitted = history.tips.front().map_or(journal.tail, |tip| tip.at);
         let oldest = journal.tail.segment.saturating_sub(kept).min(uncommitted.segment);
         history.forget_segment(oldest.saturating_sub(1), journal.closed);
-        let hold = history.hold.filter(|&hold| hold <= journal.closed)?;
+        let hold =
+            history.hold.filter(|&hold| hold > history.next_floor() && hold <= journal.closed)?;
         history.places.range(..=hold).next_back().map(|(_, at)| at.segment)
     }
 
@@ -311,6 +324,7 @@ impl Store {
         history.places.extend(history.tips.front().map(|tip| (tip.index, tip.at)));
         let next = history.places.range(index + 1..).next();
         history.raise_floor(next.map_or(committed, |(index, _)| index - 1));
+        (self.checkpoints.asked, self.upkeep.stirred) = (true, true);
         Ok(earlier)
     }
 }

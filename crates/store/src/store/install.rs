@@ -65,7 +65,9 @@ impl Store {
     ) -> Result<(), StoreError> {
         self.load_checkpoint(files)?;
         // Which of the removals were erasures cannot be told, so all are taken to be.
-        let erase = capture.last_erasure > self.journal.closed;
+        // Staged messages beyond the capture will come again, and no index would know these copies.
+        let erase =
+            capture.last_erasure > self.journal.closed || staging.end(files)?.0 > capture.last;
         self.keep_only(files, &capture, erase)?;
 
         // Files that the checkpoint does not list keep their numbers until they are deleted.

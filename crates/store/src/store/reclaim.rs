@@ -5,6 +5,7 @@
 //! finds the old list and the old files.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::checkpoint::Saving;
 use super::{Segment, Store};
@@ -41,6 +42,9 @@ impl Store {
     }
 
     pub(super) fn deletable(&self) -> Option<Vec<u64>> {
+        if Arc::strong_count(&self.upkeep.readers) > 1 {
+            return None;
+        }
         let durable = self.checkpoints.durable;
         let ready = self.upkeep.retired.iter().filter(|it| it.generation <= durable);
         Some(ready.map(|it| it.id).collect::<Vec<_>>()).filter(|ids| !ids.is_empty())

@@ -35,7 +35,7 @@ impl Staging {
     }
 
     /// Finds the end, cutting off whatever a crash left of the last file.
-    fn end(&mut self, files: &LogFiles) -> io::Result<(u64, u64)> {
+    pub(super) fn end(&mut self, files: &LogFiles) -> io::Result<(u64, u64)> {
         let (None, Some(&after)) = (self.end, self.files.last()) else {
             return Ok(self.end.unwrap_or_default());
         };

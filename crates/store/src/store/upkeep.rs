@@ -41,6 +41,8 @@ pub(super) struct Upkeep {
     pub(super) packs_made: u64,
     pub(super) compacting: Option<InProgress>,
     pub(super) retired: Vec<Retired>,
+    /// Shared with each [reader of the checkpoint](Store::as_of_checkpoint), whose files must stay.
+    pub(super) readers: Arc<()>,
 }
 
 impl Upkeep {
@@ -262,6 +264,7 @@ impl Store {
                         (self.checkpoints.index, self.checkpoints.last) =
                             (saving.index, saving.last);
                         self.history.forget_memberships(saving.index);
+                        self.history.raise_floor(saving.history_floor);
                     }
                     false => self.checkpoints.failed(),
                 }

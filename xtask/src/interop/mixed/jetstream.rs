@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use gnatwire_testkit::Client;
 
 use super::eventually;
@@ -56,18 +56,21 @@ pub(super) fn of_gnatwire(workspace: &Workspace, nats_server: &Path) -> Result<V
             (workspace.binary("debug/examples", "embedded_leaf"), nats_server.to_owned());
         Case { name: name.into(), run: Box::new(move |_| embedded_leaf(&embedder, &hub, domain)) }
     };
-    let go = nats_server.to_owned();
+    let joining = |name: &str, jetstream: &'static str| {
+        let go = nats_server.to_owned();
+        Case {
+            name: name.into(),
+            run: Box::new(move |program| joining_warns(program, &go, jetstream)),
+        }
+    };
     Ok(vec![
         embedded("jetstream: an embedded leaf uses a Go hub's", None),
         embedded("jetstream: an embedded leaf uses a Go hub's domain", Some("hub")),
-        Case {
-            name: "jetstream: joining a Go cluster that has it gives a warning".into(),
-            run: Box::new(move |program| joining_warns(program, &go)),
-        },
-        Case {
-            name: "jetstream: it is refused together with routes or gateways".into(),
-            run: Box::new(clustering_is_refused),
-        },
+        joining("jetstream: joining a Go cluster that has it gives a warning", ""),
+        joining(
+            "jetstream: a cluster's cannot be shared with Go",
+            "jetstream { store_dir: store }",
+        ),
     ])
 }
 
@@ -88,30 +91,18 @@ fn embedded_leaf(embedder: &Path, nats_server: &Path, domain: Option<&str>) -> R
     explain(outcome, [&hub])
 }
 
-fn joining_warns(gnatwire: &Path, nats_server: &Path) -> Result<()> {
+fn joining_warns(gnatwire: &Path, nats_server: &Path, jetstream: &str) -> Result<()> {
     let cluster =
         |routes| format!("cluster {{ name: a, listen: 127.0.0.1:-1, routes: [{routes}] }}");
     // With JetStream, nats-server will not start without a route to dial.
-    let ours = Node::start(gnatwire, "ours", &cluster(String::new()))?;
+    let ours = Node::start(gnatwire, "ours", &format!("{jetstream}\n{}", cluster(String::new())))?;
     let cluster = cluster(format!("\"nats://{}\"", ours.address(Port::Route)?));
     let config = format!("jetstream {{ store_dir: store }}\n{cluster}");
     let theirs = Node::start(nats_server, "theirs", &config)?;
     let outcome = ours.logged("is nats-server with JetStream enabled").and_then(|advice| {
         ensure!(advice.contains("cannot be shared") && advice.contains("leaf"), "it says {advice}");
+        ensure!(advice.contains("turn it off"), "it says {advice}");
         ours.await_count("/routez", "/routes", 4)
     });
     explain(outcome, [&ours, &theirs])
-}
-
-fn clustering_is_refused(gnatwire: &Path) -> Result<()> {
-    for block in ["cluster", "gateway"] {
-        let config = format!(
-            "jetstream {{ store_dir: store }}\n{block} {{ name: a, listen: 127.0.0.1:-1 }}"
-        );
-        let error = Node::start(gnatwire, "ours", &config).err();
-        let error = format!("{:#}", error.with_context(|| format!("it started with a {block}"))?);
-        let is_clear = error.contains("JetStream") && error.contains("leaf node");
-        ensure!(is_clear && error.contains("exit status: 1"), "with a {block}: {error}");
-    }
-    Ok(())
 }

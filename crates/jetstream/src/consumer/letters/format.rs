@@ -84,7 +84,23 @@ pub(super) fn write_headers(own: &[u8], gained: [&[u8]; 6], out: &mut Vec<u8>) {
     GAINED.into_iter().zip(gained).for_each(|(name, value)| add_field(out, name, value));
 }
 
-/// A letter's reply subject: `$JS.LETTER.<stream>.<consumer>.<created>.<slot>.<sequence>.<time>`.
+/// Orders all the tries of one stream's letters: by their leader's term, and then by its own count.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::consumer) struct Stamp {
+    pub term: u64,
+    pub count: u64,
+}
+
+impl Stamp {
+    /// The count follows the time, so that it goes on after a reopening in the same term.
+    pub(super) fn advance(&mut self, now: Time) -> Self {
+        self.count = self.count.saturating_add(1).max(now.0);
+        *self
+    }
+}
+
+/// A letter's reply subject:
+/// `$JS.LETTER.<stream>.<consumer>.<created>.<slot>.<sequence>.<time>.<term>.<count>`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Postmark<'a> {
     pub(super) stream: &'a str,
@@ -94,6 +110,7 @@ pub(crate) struct Postmark<'a> {
     pub(super) slot: usize,
     /// The message's place and time in its own stream.
     pub(super) message: (Sequence, Time),
+    pub(super) stamp: Stamp,
 }
 
 impl<'a> Postmark<'a> {
@@ -104,7 +121,8 @@ impl<'a> Postmark<'a> {
         let created = Time(number()?);
         let slot = usize::try_from(number()?).ok().filter(|&slot| slot < LETTER_SLOTS)?;
         let message = (Sequence(number()?), Time(number()?));
-        Some(Self { stream, consumer, created, slot, message })
+        let stamp = Stamp { term: number()?, count: number()? };
+        Some(Self { stream, consumer, created, slot, message, stamp })
     }
 
     /// What all the letters of one consumer have in common.
@@ -113,7 +131,13 @@ impl<'a> Postmark<'a> {
     }
 
     pub(super) fn subject(&self) -> String {
-        let (seq, time) = self.message;
-        format!("{LETTER_PREFIX}{}.{}.{}.{}", self.source(), self.slot, seq.0, time.0)
+        let ((seq, time), Stamp { term, count }) = (self.message, self.stamp);
+        format!(
+            "{LETTER_PREFIX}{}.{}.{}.{}.{term}.{count}",
+            self.source(),
+            self.slot,
+            seq.0,
+            time.0
+        )
     }
 }

@@ -7,9 +7,10 @@
 //! 3. A stream that captures the letter stores it, unless a slot of that consumer remembers it. In
 //!    the same batch it logs that this slot does. Either way it sends a receipt after the commit.
 //! 4. The consumer settles the message. The slot's next letter waits for that to be committed, so
-//!    the target never forgets a letter that may come again.
+//!    the target never forgets a letter that may be sent again. One that was sent before, by another
+//!    server perhaps, may still arrive: its [`Stamp`] is older than the slot's, and it is ignored.
 //!
-//! No step rests on a clock, or on the letter still being in the target. Letters and receipts are
+//! No step rests on two clocks agreeing, or on the letter still being in the target. Letters and receipts are
 //! told by their reply subjects, which no client can choose for a message that a stream sends; the
 //! shell lets them count only when a stream did.
 
@@ -19,7 +20,7 @@ mod post;
 mod receipts;
 
 pub(super) use book::Book;
-pub(super) use format::Reason;
 pub(crate) use format::{LETTER_PREFIX, MAX_GAINED_BYTES, Postmark};
+pub(super) use format::{Reason, Stamp};
 pub(super) use post::Trouble;
 pub(super) use receipts::Receipts;

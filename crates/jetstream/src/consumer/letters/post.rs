@@ -129,6 +129,7 @@ impl Consumer {
             created: self.created,
             slot,
             message: (seq, message.time),
+            stamp: scratch.stamp.advance(turn.now),
         };
         let reply = postmark.subject();
         let (reply, headers, payload) = (reply.as_bytes(), &scratch.bytes[..], message.payload);

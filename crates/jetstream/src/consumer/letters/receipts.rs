@@ -1,14 +1,14 @@
 //! The target's side: the last letter that it stored from each slot of each consumer.
 //!
-//! A note's body is a number that orders the sources by use, and then the slot, sequence and time of
-//! one letter. A blob's is the same, for every slot of a source.
+//! A note's body is a number that orders the sources by use, and then the slot, sequence, time and
+//! stamp of one letter. A blob's is the same, for every slot of a source.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gnatwire_store::{BadNote, Sequence, Time};
 
-use super::format::{Postmark, RECEIPT};
+use super::format::{Postmark, RECEIPT, Stamp};
 use crate::consumer::codec::{Reader, put};
 use crate::consumer::limits::{LETTER_SLOTS, MAX_LETTER_SOURCES};
 use crate::consumer::{Consumers, notes};
@@ -19,7 +19,7 @@ use crate::turn::Turn;
 #[derive(Debug, Default)]
 struct Source {
     used: u64,
-    slots: Vec<(Sequence, Time)>,
+    slots: Vec<((Sequence, Time), Stamp)>,
 }
 
 #[derive(Debug, Default)]
@@ -30,8 +30,10 @@ pub(in crate::consumer) struct Receipts {
     unsaved: BTreeSet<Arc<str>>,
 }
 
-fn put_slot(out: &mut Vec<u8>, slot: usize, (seq, time): (Sequence, Time)) {
-    [slot as u64, seq.0, time.0].into_iter().for_each(|number| put(out, number));
+fn put_slot(out: &mut Vec<u8>, slot: usize, ((seq, time), stamp): ((Sequence, Time), Stamp)) {
+    [slot as u64, seq.0, time.0, stamp.term, stamp.count]
+        .into_iter()
+        .for_each(|number| put(out, number));
 }
 
 impl Receipts {
@@ -49,7 +51,8 @@ impl Receipts {
             let slot = usize::try_from(body.number()?).ok().filter(|&slot| slot < LETTER_SLOTS);
             let slot = slot.ok_or_else(|| BadNote::new("a dead letter's slot is out of range"))?;
             source.slots.resize(source.slots.len().max(slot + 1), Default::default());
-            source.slots[slot] = (Sequence(body.number()?), Time(body.number()?));
+            let message = (Sequence(body.number()?), Time(body.number()?));
+            source.slots[slot] = (message, Stamp { term: body.number()?, count: body.number()? });
         }
         Ok(())
     }
@@ -103,7 +106,13 @@ impl Consumers {
     /// Whether this stream has stored the letter before.
     pub(crate) fn knows_letter(&self, postmark: &Postmark<'_>) -> bool {
         let source = self.receipts.sources.get(postmark.source().as_str());
-        source.is_some_and(|source| source.slots.contains(&postmark.message))
+        source.is_some_and(|source| source.slots.iter().any(|it| it.0 == postmark.message))
+    }
+
+    /// Whether its slot has since brought another letter, so that its consumer is done with it.
+    pub(crate) fn is_overtaken(&self, postmark: &Postmark<'_>) -> bool {
+        let source = self.receipts.sources.get(postmark.source().as_str());
+        source.and_then(|it| it.slots.get(postmark.slot)).is_some_and(|it| postmark.stamp < it.1)
     }
 
     /// Call in the batch that stores the letter.
@@ -115,7 +124,7 @@ impl Consumers {
             note,
             self.receipts.by_use.last_key_value().map_or(1, |(used, _)| used.saturating_add(1)),
         );
-        put_slot(note, postmark.slot, postmark.message);
+        put_slot(note, postmark.slot, (postmark.message, postmark.stamp));
         turn.store.note(note);
         // It was written just above, and a postmark's slot is in range.
         let _ = self.receipts.note(&name, Reader(&note[body..]));

@@ -127,8 +127,8 @@ fn mangled_records_are_refused_or_harmless() {
 
 #[test]
 fn stored_letters_are_remembered_through_notes_and_checkpoints_until_their_slot_is_used_again() {
-    let subjects =
-        [(0, 1), (1, 2), (0, 3)].map(|(slot, seq)| format!("$JS.LETTER.T.c.5.{slot}.{seq}.9"));
+    let subjects = [(0, 1), (1, 2), (0, 3)]
+        .map(|(slot, seq)| format!("$JS.LETTER.T.c.5.{slot}.{seq}.9.0.{seq}"));
     let postmarks =
         subjects.each_ref().map(|s| crate::consumer::Postmark::parse(s.as_bytes()).unwrap());
     let mut rig = Rig::new();

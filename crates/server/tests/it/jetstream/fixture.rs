@@ -23,6 +23,12 @@ pub(super) fn builder(dir: &TempDir, accounts: &str) -> ServerBuilder {
     Server::builder().config(&config).listen("127.0.0.1:0")
 }
 
+pub(super) type Host = Server;
+
+pub(super) async fn host(dir: &TempDir, accounts: &str) -> Host {
+    builder(dir, accounts).start().await.unwrap()
+}
+
 /// How a server ends.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Stop {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::fixture::builder;
+use super::fixture::{Host, host};
 use super::steps::{create, durable, eventually, fetch, limits, next, publish, pull, text, texts};
 
 const CONFIG: &str = r#"
@@ -43,9 +43,9 @@ accounts {
 }
 "#;
 
-async fn start() -> (TempDir, Server) {
+async fn start() -> (TempDir, Host) {
     let dir = TempDir::new().unwrap();
-    let server = builder(&dir, CONFIG).start().await.unwrap();
+    let server = host(&dir, CONFIG).await;
     (dir, server)
 }
 
@@ -58,13 +58,13 @@ async fn login(server: &Server, user: &str) -> async_nats::Client {
         .unwrap()
 }
 
-async fn edge() -> (TempDir, Server, theirs::Context) {
+async fn edge() -> (TempDir, Host, theirs::Context) {
     let (dir, server) = start().await;
     let js = theirs::with_prefix(login(&server, "edge").await, "hub.API");
     (dir, server, js)
 }
 
-async fn typed_edge() -> (TempDir, Server, Context) {
+async fn typed_edge() -> (TempDir, Host, Context) {
     let (dir, server) = start().await;
     let js = Context::new(server.client_in("edge").unwrap()).with_prefix("hub.API").unwrap();
     (dir, server, js)

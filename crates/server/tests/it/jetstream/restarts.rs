@@ -1,12 +1,11 @@
 //! No answer depends on whether a restart came between.
 
-use async_nats::jetstream::stream::{self, StorageType};
+use async_nats::jetstream::stream;
 use futures_util::TryStreamExt;
 
 use super::fixture::{Fixture, Stop};
 use super::steps::{
-    consumer, create, durable, eventually, fetch, limits, next, publish, publish_with, pull, state,
-    texts, work_queue,
+    consumer, create, durable, fetch, limits, publish, publish_with, pull, state, texts, work_queue,
 };
 
 const STOPS: [Stop; 2] = [Stop::Orderly, Stop::Abrupt];
@@ -89,31 +88,4 @@ async fn an_emptied_work_queue_keeps_its_sequence_through_two_crashes() {
     let fixture = fixture.restart(Stop::Abrupt).await.restart(Stop::Abrupt).await;
     assert_eq!(publish(&fixture.js, "s.a", "next").await, 51);
     assert_eq!(texts(&fetch(&consumer(&fixture.js).await).await), ["next"]);
-}
-
-#[tokio::test]
-async fn a_memory_stream_ends_with_its_server() {
-    let fixture = Fixture::new().await;
-    let in_memory = stream::Config { storage: StorageType::Memory, ..limits() };
-    fixture.js.create_stream(in_memory).await.unwrap();
-    publish(&fixture.js, "s.a", "m").await;
-
-    let fixture = fixture.restart(Stop::Orderly).await;
-    assert_eq!(fixture.js.query_account().await.unwrap().streams, 0);
-}
-
-#[tokio::test]
-async fn a_waiting_pull_is_told_of_a_shutdown() {
-    let fixture = Fixture::new().await;
-    let mut reader = create(&fixture.js, limits(), durable()).await;
-    let client = fixture.js.client();
-    let mut inbox = client.subscribe("inbox").await.unwrap();
-    client.publish_with_reply("$JS.API.CONSUMER.MSG.NEXT.S.C", "inbox", "".into()).await.unwrap();
-    let is_waiting = async || (reader.info().await.unwrap().num_waiting == 1).then_some(());
-    eventually("the pull waits", is_waiting).await;
-
-    fixture.restart(Stop::Orderly).await;
-    let ending = next(&mut inbox).await;
-    assert_eq!(ending.status.map(u16::from), Some(409));
-    assert_eq!(ending.description.as_deref(), Some("Server Shutdown"));
 }

@@ -19,7 +19,8 @@ pub(super) async fn connect(url: &str) -> Context {
 }
 
 pub(super) fn limits() -> stream::Config {
-    stream::Config { name: "S".into(), subjects: vec!["s.>".into()], ..Default::default() }
+    let (name, subjects) = ("S".into(), vec!["s.>".into()]);
+    stream::Config { name, subjects, num_replicas: super::REPLICAS, ..Default::default() }
 }
 
 pub(super) fn work_queue() -> stream::Config {

@@ -1,0 +1,261 @@
+//! A JetStream cluster of server binaries, each a child process.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use socket2::{Domain, Socket, Type};
+use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const LOG_LINES_SHOWN: usize = 15;
+
+/// Binaries that take nats-server's settings, on ports of 127.0.0.1 that outlast a restart. They are
+/// named `n0`, `n1` and so on. Dropping it kills them, and removes their files.
+#[derive(Debug)]
+pub struct ProcessCluster {
+    // Declared before `dir`, so that the processes are gone before their folder is.
+    members: Vec<Member>,
+    program: PathBuf,
+    dir: TempDir,
+}
+
+#[derive(Debug)]
+struct Member {
+    child: Option<Child>,
+    clients: Port,
+    routes: Port,
+    monitor: Port,
+    /// Where the others dial it.
+    advertised: SocketAddr,
+}
+
+/// A free port, which a socket that does not listen keeps from being given to anybody else.
+#[derive(Debug)]
+struct Port {
+    addr: SocketAddr,
+    /// Only Linux lets a server listen there meanwhile.
+    _holder: Option<Socket>,
+}
+
+impl Port {
+    fn reserve() -> Result<Self> {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
+        socket.set_reuse_address(true)?;
+        let addr = socket.local_addr()?.as_socket().context("the socket has no address")?;
+        Ok(Self { addr, _holder: cfg!(target_os = "linux").then_some(socket) })
+    }
+}
+
+impl ProcessCluster {
+    /// Finds ports, and makes a folder under `parent`. It starts nothing.
+    pub fn new(program: &Path, size: usize, parent: &Path) -> Result<Self> {
+        let member = |_| {
+            let (clients, routes, monitor) = (Port::reserve()?, Port::reserve()?, Port::reserve()?);
+            Ok(Member { child: None, advertised: routes.addr, clients, routes, monitor })
+        };
+        Ok(Self {
+            members: (0..size).map(member).collect::<Result<_>>()?,
+            program: std::path::absolute(program)?,
+            dir: tempfile::Builder::new().prefix("gnatwire-cluster-").tempdir_in(parent)?,
+        })
+    }
+
+    /// How many servers it has.
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    /// A server's name.
+    pub fn name(index: usize) -> String {
+        format!("n{index}")
+    }
+
+    /// The number of the server with that name.
+    pub fn index(name: &str) -> Option<usize> {
+        name.strip_prefix('n')?.parse().ok()
+    }
+
+    /// Where clients connect.
+    pub fn addr(&self, index: usize) -> SocketAddr {
+        self.members[index].clients.addr
+    }
+
+    /// The same as a URL.
+    pub fn url(&self, index: usize) -> String {
+        format!("nats://{}", self.addr(index))
+    }
+
+    /// Where a server accepts routes.
+    pub fn route_addr(&self, index: usize) -> SocketAddr {
+        self.members[index].routes.addr
+    }
+
+    /// Has the others reach a server at `relay`. Call it before any has started.
+    pub fn advertise(&mut self, index: usize, relay: SocketAddr) {
+        self.members[index].advertised = relay;
+    }
+
+    /// The process id of a server that runs.
+    pub fn pid(&self, index: usize) -> Result<u32> {
+        self.members[index].child.as_ref().map(Child::id).context("that server is not running")
+    }
+
+    /// A server's `store_dir`.
+    pub fn store_dir(&self, index: usize) -> PathBuf {
+        self.dir.path().join(Self::name(index))
+    }
+
+    /// Starts every server that is down, and waits until all are healthy.
+    pub fn start_all(&mut self) -> Result<()> {
+        (0..self.size()).try_for_each(|index| self.start(index))?;
+        self.await_health()
+    }
+
+    /// Starts a server, unless it runs. It does not wait.
+    pub fn start(&mut self, index: usize) -> Result<()> {
+        let Member { child: None, clients, routes, monitor, advertised } = &self.members[index]
+        else {
+            return Ok(());
+        };
+        let name = Self::name(index);
+        let peers: Vec<_> =
+            self.members.iter().map(|peer| format!("\"nats://{}\"", peer.advertised)).collect();
+        let config = format!(
+            "server_name: {name}\nlisten: {}\nhttp: {}\njetstream {{ store_dir: {name} }}\n\
+             cluster {{ name: test, listen: {}, advertise: \"{advertised}\", routes: [{}] }}\n",
+            clients.addr,
+            monitor.addr,
+            routes.addr,
+            peers.join(", ")
+        );
+        let file = format!("{name}.conf");
+        fs::write(self.dir.path().join(&file), config)?;
+        let log = File::options().create(true).append(true).open(self.log_path(index))?;
+        let mut command = Command::new(&self.program);
+        command.args(["-c", &file]).current_dir(self.dir.path());
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        let child = command.spawn();
+        self.members[index].child =
+            Some(child.with_context(|| format!("cannot run {}", self.program.display()))?);
+        Ok(())
+    }
+
+    /// Sends `SIGKILL`, and waits for the end.
+    pub fn kill(&mut self, index: usize) -> Result<()> {
+        let mut child = self.take_running(index)?;
+        child.kill()?;
+        Ok(child.wait().map(drop)?)
+    }
+
+    /// Sends `SIGTERM`, and waits for a good end.
+    #[cfg(unix)]
+    pub fn terminate(&mut self, index: usize) -> Result<()> {
+        self.signal(index, rustix::process::Signal::TERM)?;
+        let child = self.members[index].child.as_mut().context("that server is not running")?;
+        let status = eventually(|| child.try_wait()?.context("a server ignores SIGTERM"))?;
+        self.members[index].child = None;
+        ensure!(status.success(), "{} ended with {status}", Self::name(index));
+        Ok(())
+    }
+
+    /// Sends `SIGSTOP`, or `SIGCONT`.
+    #[cfg(unix)]
+    pub fn pause(&self, index: usize, is_paused: bool) -> Result<()> {
+        use rustix::process::Signal;
+        self.signal(index, if is_paused { Signal::STOP } else { Signal::CONT })
+    }
+
+    #[cfg(unix)]
+    fn signal(&self, index: usize, signal: rustix::process::Signal) -> Result<()> {
+        let child = self.members[index].child.as_ref().context("that server is not running")?;
+        Ok(rustix::process::kill_process(rustix::process::Pid::from_child(child), signal)?)
+    }
+
+    fn take_running(&mut self, index: usize) -> Result<Child> {
+        let mut child = self.members[index].child.take().context("that server is not running")?;
+        match child.try_wait()? {
+            Some(status) => bail!("{} had already ended with {status}", Self::name(index)),
+            None => Ok(child),
+        }
+    }
+
+    /// Waits until `/healthz` is good on every server that runs.
+    pub fn await_health(&self) -> Result<()> {
+        for (index, member) in self.members.iter().enumerate().filter(|(_, it)| it.child.is_some())
+        {
+            eventually(|| check_health(member.monitor.addr))
+                .with_context(|| format!("{} is not healthy", Self::name(index)))?;
+        }
+        Ok(())
+    }
+
+    /// All that a server has logged, in all its runs.
+    pub fn log(&self, index: usize) -> String {
+        String::from_utf8_lossy(&fs::read(self.log_path(index)).unwrap_or_default()).into_owned()
+    }
+
+    fn log_path(&self, index: usize) -> PathBuf {
+        self.dir.path().join(format!("{}.log", Self::name(index)))
+    }
+
+    /// Fails also if a server has panicked, and adds the ends of the logs to any failure.
+    pub fn explain<T>(&self, mut outcome: Result<T>) -> Result<T> {
+        let mut notes = String::new();
+        for index in 0..self.size() {
+            let (name, log) = (Self::name(index), self.log(index));
+            // A panic ends only its own task, so the checks may well pass.
+            if let Some((_, rest)) = log.split_once("panicked at") {
+                let place: Vec<_> = rest.lines().take(2).collect();
+                outcome = Err(anyhow!("{name} panicked at{}", place.join(" ")));
+            }
+            let lines: Vec<_> = log.lines().collect();
+            let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
+            notes += &format!("\n--- the log of {name} ends:\n{tail}");
+        }
+        outcome.map_err(|error| anyhow!("{error:#}{notes}"))
+    }
+
+    /// Leaves the logs and stores in place when it is dropped, and says where.
+    pub fn keep_files(&mut self) -> &Path {
+        self.dir.disable_cleanup(true);
+        self.dir.path()
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.child {
+            // Both fail only if the process is already gone.
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+fn check_health(monitor: SocketAddr) -> Result<()> {
+    let (mut socket, mut response) = (TcpStream::connect(monitor)?, String::new());
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
+    socket.read_to_string(&mut response)?;
+    let (head, body) = response.split_once("\r\n\r\n").context("the response has no body")?;
+    ensure!(head.split(' ').nth(1) == Some("200"), "/healthz says {body}");
+    Ok(())
+}
+
+fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Err(_) if Instant::now() < deadline => thread::sleep(POLL_INTERVAL),
+            outcome => return outcome,
+        }
+    }
+}
