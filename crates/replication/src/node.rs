@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use gnatwire_core::Broker;
-use gnatwire_jetstream::seam::{Platform, Scheduler, Site, Status};
+use gnatwire_jetstream::seam::{Platform, Scheduler, Site, Status, is_metadata_log};
 use gnatwire_jetstream::{JetStream, Options, StartError};
-use gnatwire_store::{Disk, LogId, RealDisk};
+use gnatwire_store::{Disk, Folder, LogId, RealDisk};
 
 use crate::Peers;
 use crate::meta::{ClusterOptions, Council, Post};
@@ -70,11 +70,15 @@ impl Node {
     ) -> Result<Self, StartError> {
         let post = Post::new(&scheduler);
         let (jetstream, site) = Site::open(disk, broker, options, &scheduler, post.clone())?;
-        let peers = match Peers::start(broker, &scheduler, cluster.peers.clone(), post.waker()) {
+        let peers = claim(site.folder(), broker.name()).and_then(|()| {
+            Peers::start(broker, &scheduler, cluster.peers.clone(), post.waker())
+                .map_err(|error| error.to_string())
+        });
+        let peers = match peers {
             Ok(peers) => peers,
-            Err(error) => {
+            Err(why) => {
                 site.stop();
-                return Err(StartError::Cluster(error.to_string()));
+                return Err(StartError::Cluster(why));
             }
         };
         post.open(Council::new(broker, site, peers.clone(), &scheduler, &post, cluster)?);
@@ -161,6 +165,20 @@ impl Node {
 
     fn ask<T>(&self, question: impl FnOnce(&Council) -> Option<T>) -> Option<T> {
         self.post.council.lock().as_ref().and_then(question)
+    }
+}
+
+/// Under another name a server would be a new member, with no claim to the replicas in its folder.
+fn claim(folder: &Folder, name: &str) -> Result<(), String> {
+    let path = folder.path();
+    let failed = |error| format!("{path:?} cannot be used: {error}");
+    let is_member = folder.logs().map_err(failed)?.into_iter().any(is_metadata_log);
+    match folder.owner().map_err(failed)? {
+        Some(owner) if owner == name => Ok(()),
+        Some(owner) if is_member => Err(format!(
+            "{path:?} belongs to the server {owner:?}; use that server_name, or an empty store_dir"
+        )),
+        _ => folder.save_owner(name).map_err(failed),
     }
 }
 

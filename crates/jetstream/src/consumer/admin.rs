@@ -359,14 +359,20 @@ impl Consumers {
         Err(ErrorCode::StreamUpdate.with(format!("change to limits violates consumers: {names}")))
     }
 
-    /// Call after an update, with the new config in `turn`. A change to interest retention removes
-    /// what nobody needs, and logs the consumers that were not in the log.
+    /// Call after an update, with the new config in `turn`. It logs the consumers that can no longer
+    /// stay out of the log, and after a change to interest retention removes what nobody needs.
     pub(crate) fn stream_updated(&mut self, turn: &mut Turn<'_>) {
-        let before = std::mem::replace(&mut self.retention, turn.config.retention);
-        if before != Retention::Interest && self.retention == Retention::Interest {
-            for id in self.roster.ids() {
+        for id in self.roster.ids() {
+            let Some(consumer) = self.roster.get_mut(id) else { continue };
+            let (replicas, most) = (&mut consumer.settings.config.num_replicas, turn.config.num_replicas);
+            let has_too_many = *replicas > most.max(1);
+            *replicas = most.max(1).min(*replicas);
+            if has_too_many || consumer.logging == Logging::Off {
                 self.log_config(id, turn);
             }
+        }
+        let before = std::mem::replace(&mut self.retention, turn.config.retention);
+        if before != Retention::Interest && self.retention == Retention::Interest {
             self.sweep(&[], Sequence(1), turn);
         }
     }

@@ -81,11 +81,13 @@ impl Settings {
     }
 
     /// Whether this is an ordered consumer or the like: its client makes another if it goes, and
-    /// no message is kept for its sake.
+    /// no message is kept for its sake. With replicas it has to outlive a change of leader, which its
+    /// client would take many seconds to notice.
     pub(super) fn is_disposable(&self, stream: &StreamConfig) -> bool {
         !self.config.is_durable()
             && self.config.mem_storage
             && !self.needs_acks()
             && stream.retention == Retention::Limits
+            && stream.num_replicas <= 1
     }
 }

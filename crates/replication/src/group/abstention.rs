@@ -178,6 +178,12 @@ impl Replica {
             && count(|it| it.remembers && it.tip.index == 0) >= quorum
             && !missing.iter().any(|&id| self.is_alive(id));
         let floor = answers.iter().map(|it| it.tip).max().filter(|_| is_whole || is_refounded);
+        let is_lost = floor == Some(Tip::default()) && self.seat.must_have_data();
+        if is_lost {
+            let name = self.name();
+            self.seat.port.complain(format_args!("Every replica of group {name} has lost its log"));
+        }
+        let floor = floor.filter(|_| !is_lost);
         let term = answers.iter().map(|it| it.term).fold(mine.term, u64::max);
         let is_new = floor == Some(Tip::default()) && term == 0 && voters.contains(&me);
         let begins = floor.is_some() && abstention.floor.is_none();

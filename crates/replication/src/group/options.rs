@@ -17,6 +17,8 @@ pub struct Placement {
     pub wanted: Vec<String>,
     /// Who should lead a new group, or take over from a leader that is no longer wanted.
     pub preferred: Option<String>,
+    /// Whether it has had a leader. If so, it stops rather than begin again on empty disks.
+    pub has_begun: bool,
 }
 
 /// One replica's settings.

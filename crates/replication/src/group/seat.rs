@@ -10,7 +10,7 @@ use raft::{Config, Raft, RaftState};
 use super::membership::Members;
 use super::sleep::{ELECTION_TICKS, HEARTBEAT_TICKS};
 use super::storage::View;
-use super::{GroupHandle, GroupOptions, GroupView, bug};
+use super::{GroupHandle, GroupOptions, GroupView, Placement, bug};
 use crate::peers::{Planted, Port};
 use crate::wire::note::Note;
 use crate::{Peers, fill};
@@ -85,12 +85,22 @@ impl Seat {
         self.port.options().has(bug)
     }
 
+    /// Whether the disks of its members should hold a log.
+    pub(super) fn must_have_data(&self) -> bool {
+        self.options.placement.has_begun && self.options.memory.is_none()
+    }
+
     pub(super) fn open(&mut self, fold: &mut dyn Fold) -> Result<(Store, Opened), StoreError> {
         let up_to = match self.discard {
             Discard::Nothing => None,
             Discard::After(index) => Some(index),
             Discard::All(ballot) => self.discard_all(ballot).map(|()| None)?,
         };
+        let Placement { members, wanted, .. } = &self.options.placement;
+        let is_mine_alone = *members == [self.port.my_name()] && members == wanted;
+        if is_mine_alone && self.must_have_data() {
+            self.folder().expect_log(self.options.id)?;
+        }
         fold.reset();
         let (mut store, ballot) = self.folder().open_replica(self.options.id, up_to, fold)?;
         self.discard = Discard::Nothing;

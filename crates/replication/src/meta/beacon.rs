@@ -50,6 +50,8 @@ pub(super) enum Stage {
     Begun,
     /// It has records.
     Settled,
+    /// It has had streams.
+    InUse,
 }
 
 impl Beacon {
@@ -97,7 +99,7 @@ impl Roll {
     /// A server that has another metadata group with records, as this one has.
     pub(super) fn rival(&self) -> Option<&str> {
         let settled = |it: &Beacon| {
-            it.group.as_ref().filter(|mark| mark.stage == Stage::Settled).map(|mark| mark.number)
+            it.group.as_ref().filter(|mark| mark.stage >= Stage::Settled).map(|mark| mark.number)
         };
         let mine = settled(&self.mine)?;
         let rival = self.others.iter().find(|(_, it)| settled(it).is_some_and(|it| it != mine));

@@ -99,6 +99,8 @@ enum Route {
     /// There is no leader yet. It waits so long, and then it is for this server to refuse, or not.
     Wait(Duration, bool),
     Offline,
+    /// Its only replica is here, and cannot be opened for this reason.
+    Stopped(String),
 }
 
 impl Council {
@@ -191,6 +193,12 @@ impl Council {
         let wait = Route::Wait(WAIT_FOR_STREAM, first.is_some_and(|name| name == me));
         match self.replicas.running.get(&entry.id) {
             Some(running) if running.replica.is_leading() => Route::Replica(entry.id),
+            Some(running)
+                if siting.holders.len() == 1
+                    && let Some(why) = running.replica.trouble() =>
+            {
+                Route::Stopped(why)
+            }
             Some(running) => match running.handle.view().leader {
                 Some(leader) if leader != me && self.peers.is_alive(&leader) => {
                     Route::Elsewhere(Some(leader))
@@ -235,6 +243,7 @@ impl Council {
             }
             // Its servers may be starting as this one is.
             Route::Offline if now < self.started + UNSTEADY => self.hold(job, now),
+            Route::Stopped(why) => job.call.fail(ErrorCode::StreamOfflineReason.with(why)),
             Route::Offline => job.call.fail(ErrorCode::StreamOffline),
             Route::Elsewhere(leader) if job.claim.if_unseen && age < HEAD_START => {
                 self.lobby.leave(&mut job, now);

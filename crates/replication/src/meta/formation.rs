@@ -3,7 +3,8 @@
 //! A server without a group joins any that has begun. If it hears of none, it backs the first by name
 //! of the servers like itself; and one that a majority of the expected servers back founds a group of
 //! them. The group begins only when all its founders are in it, and a server is in one group at a
-//! time, so two cannot begin from overlapping majorities. A group with records is never given up.
+//! time, so two cannot begin from overlapping majorities. A group gives way to one that has come
+//! further, but one that has had streams is never given up.
 
 use std::time::Duration;
 
@@ -74,7 +75,9 @@ pub(super) fn within_group(roll: &Roll, mine: &Mark, age: Duration) -> Move {
     };
     let has_failed = stage == Stage::Founding
         && (age >= PATIENCE || mine.voters.iter().enumerate().any(has_left));
-    if has_failed || best(false) > Some(stage) { Move::Leave } else { Move::Stay }
+    let loses_tie = stage == Stage::Settled
+        && marks(roll).any(|(_, mark)| mark.stage == stage && mark.number > mine.number);
+    if has_failed || loses_tie || best(false) > Some(stage) { Move::Leave } else { Move::Stay }
 }
 
 /// The voters of the group `number`, as one of them tells, whose log is not empty.

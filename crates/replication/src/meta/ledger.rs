@@ -134,7 +134,10 @@ impl Ledger {
             }
         }
         let has_records = !catalog.members.is_empty() || !self.notes.tail.is_empty();
+        let has_streams = !catalog.sitings.is_empty()
+            || self.notes.tail.iter().any(|(_, change)| matches!(change, Change::Stream { .. }));
         self.stage = self.stage.max(Some(match store.last_batch() {
+            _ if has_streams => Stage::InUse,
             _ if has_records => Stage::Settled,
             0 => Stage::Founding,
             _ => Stage::Begun,

@@ -80,7 +80,7 @@ impl Council {
         };
         // It is tried again at every tick: a restart must not find two logs.
         if removed.is_ok() {
-            tracing::info!("Left a JetStream metadata group that had not got under way");
+            tracing::info!("Left a JetStream metadata group that had no streams");
             (self.seat, self.catalog, self.is_caught_up) = (None, Catalog::default(), false);
             self.roll.last_arrival = now;
             self.wake_by(now);
@@ -104,6 +104,7 @@ impl Council {
             members: voters.unwrap_or(&seat.placement.members).to_vec(),
             wanted: wanted.map(|(name, _)| name.clone()).collect(),
             preferred: seat.placement.preferred.clone(),
+            has_begun: false,
         };
         if placement != seat.placement {
             seat.ledger.handle.place(placement.clone());

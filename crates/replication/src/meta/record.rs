@@ -45,6 +45,8 @@ pub(super) struct Siting {
     /// Those that are to delete their replica, and have not confirmed it.
     pub leaving: Vec<String>,
     pub preferred: Option<String>,
+    /// Whether it has had a leader, so that empty replicas have lost something.
+    pub has_begun: bool,
     /// What cancelling the move that is under way would go back to.
     pub before_move: Option<BeforeMove>,
 }
@@ -138,7 +140,8 @@ impl Siting {
 
     /// Whether the group is known to have just the servers that are wanted.
     pub(super) fn has_arrived(&self) -> bool {
-        self.members == self.wanted && self.holders == self.wanted && self.before_move.is_none()
+        let is_there = self.members == self.wanted && self.holders == self.wanted;
+        is_there && self.has_begun && self.before_move.is_none()
     }
 
     /// As it is once that is so.
@@ -146,7 +149,7 @@ impl Siting {
         let gone = self.holders.into_iter().filter(|name| !self.wanted.contains(name));
         self.leaving = sorted(gone.chain(self.leaving).collect());
         (self.members, self.holders) = (self.wanted.clone(), self.wanted.clone());
-        self.before_move = None;
+        (self.before_move, self.has_begun) = (None, true);
         self
     }
 

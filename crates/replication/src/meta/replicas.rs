@@ -271,6 +271,6 @@ impl Running {
 }
 
 fn placement(siting: &Siting) -> Placement {
-    let Siting { version, members, wanted, preferred, .. } = siting.clone();
-    Placement { version, members, wanted, preferred }
+    let Siting { version, members, wanted, preferred, has_begun, .. } = siting.clone();
+    Placement { version, members, wanted, preferred, has_begun }
 }

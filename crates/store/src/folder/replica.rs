@@ -1,16 +1,21 @@
 //! Opening a log that is one of several replicas.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::files::ballot::{self, Found};
-use crate::files::if_present;
 use crate::files::log_files::LogFiles;
 use crate::files::shared::Shared;
+use crate::files::{if_present, read_up_to};
+use crate::format::{Magic, STAMP_LEN, sealed, unsealed};
 use crate::store::Opening;
 use crate::{
     BadNote, Ballot, Folder, FolderError, LogId, MemoryDisk, Replay, Standing, Store, StoreError,
 };
+
+const OWNER: &str = "owner";
+const MAX_OWNER_LEN: u64 = 4096;
 
 /// Keeps notes back until the log is known to open, as the caller cannot be made to forget them.
 #[derive(Default)]
@@ -50,6 +55,35 @@ impl Folder {
 
     pub(super) fn ballots(&self) -> &Shared {
         self.0.parent.as_ref().unwrap_or(&self.0)
+    }
+
+    /// Fails if a log that has been written to is missing, or holds nothing.
+    pub fn expect_log(&self, id: LogId) -> Result<(), StoreError> {
+        match self.is_blank(id)? {
+            true => Err(StoreError::damaged(&self.dir(id, ""), "the log is missing")),
+            false => Ok(()),
+        }
+    }
+
+    /// The name that was last [saved](Self::save_owner), unless that has been damaged.
+    pub fn owner(&self) -> io::Result<Option<String>> {
+        let path = self.0.path.join(OWNER);
+        let Some(file) = if_present(self.0.insisting(|disk| disk.open(&path)))? else {
+            return Ok(None);
+        };
+        let bytes = read_up_to(&*file, 0, MAX_OWNER_LEN)?;
+        let name = Magic::Owner.read(&bytes).and_then(|_| unsealed(bytes.get(STAMP_LEN..)?));
+        Ok(name.map(|name| String::from_utf8_lossy(name).into_owned()))
+    }
+
+    /// Records the name of the server whose replicas these are. It blocks.
+    pub fn save_owner(&self, name: &str) -> io::Result<()> {
+        let bytes = [Magic::Owner.stamp(LogId(0)), sealed(name.into())].concat();
+        let file = self.0.insisting(|disk| disk.create(&self.0.path.join(OWNER)))?;
+        file.truncate(0)?;
+        file.write_at(0, &bytes)?;
+        file.sync()?;
+        self.0.sync_dir(&self.0.path)
     }
 
     /// Saves a replica's ballot, which is durable on return. It blocks.

@@ -104,7 +104,9 @@ impl Council {
         let mut pools = self.pools();
         for (entry, siting) in self.catalog.streams().filter(|it| lists(&it.1.wanted, name)) {
             let all = pools.of(entry);
-            if let Some(next) = self.without(entry, siting, name, all, index) {
+            // One that has no quorum waits for this server, as it would have done anyway.
+            let next = self.without(entry, siting, name, all, index);
+            if let Some(next) = next.filter(|_| self.can_change(siting)) {
                 book(all, entry, siting, &next);
                 decision.changes.push(Change::stream(entry, next));
             }

@@ -82,6 +82,10 @@ impl Council {
             wanted.check_same(&entry.config)?;
             return Ok(Sequel::Survey(Goal::running(entry, Shape::Created, false)).into());
         }
+        if let Some(name) = self.roll.rival() {
+            let why = format!("server {name:?} is of another metadata group, which may have this stream");
+            return Err(ErrorCode::ClusterNoPeers.with(why));
+        }
         self.catalog.entries.admit(account, wanted)?;
         let mut needs = Needs { takes_offline: true, ..self.needs(config, Vec::new()) };
         if job.call.is_from_peer() && needs.cluster.is_none() && self.catalog.has_several_clusters()
@@ -217,6 +221,10 @@ impl Council {
         let (entry, siting) = self.find(account, name)?;
         let server = siting.wanted.iter().find(|name| super::servers::is_called(name, server));
         let server = server.ok_or(ErrorCode::ClusterPeerNotMember)?;
+        if !self.can_change(siting) {
+            let why = "most of the stream's servers are down: start them again, or delete the stream";
+            return Err(ErrorCode::ClusterNoPeers.with(why));
+        }
         let all = self.candidates(entry.config.storage);
         let next = self.without(entry, siting, server, &all, index).ok_or(ErrorCode::PeerRemap)?;
         let sequel = match next.wanted.len() < entry.config.num_replicas {
@@ -224,6 +232,12 @@ impl Council {
             false => reply(Success::DONE),
         };
         Ok(Decision { changes: vec![Change::stream(entry, next)], ..sequel.into() })
+    }
+
+    /// Whether a stream can have a leader, without which its replicas stay where they are.
+    pub(super) fn can_change(&self, siting: &Siting) -> bool {
+        let has_quorum = |names: &[String]| self.roll.alive(names).count() > names.len() / 2;
+        has_quorum(&siting.members) || (!siting.has_arrived() && has_quorum(&siting.wanted))
     }
 
     /// A stream's siting without `server`, and with another in its place if there is one.
