@@ -1,13 +1,15 @@
 //! A factory as a leaf node of its company's centre: `cargo run --example factory`.
 //!
 //! Its sensor readings stay local, its alerts reach the centre, and it takes commands from there.
-//! It keeps running through an outage, and sends that time's alerts afterwards.
+//! It keeps running through an outage. Its alerts wait in a work queue, which a stream at the centre
+//! sources, so each arrives once and in order.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use gnatwire::auth::User;
-use gnatwire::jetstream::{self, Consumer, ConsumerConfig, Retention, StreamConfig};
+use gnatwire::jetstream::{self, ConsumerConfig, Messages, Retention, StreamConfig, StreamSource};
 use gnatwire::links::{Event, Events, LeafOptions, Remote, Url};
 use gnatwire::{Address, Client, Server, Subscription};
 use tokio::sync::watch;
@@ -19,27 +21,39 @@ const RETRY: Duration = Duration::from_millis(100);
 struct Centre {
     server: Server,
     client: Client,
-    alerts: Subscription,
+    alerts: Messages,
     /// Asking for the readings does not get them.
     readings: Subscription,
 }
 
 impl Centre {
-    async fn start(address: Address) -> Result<Self> {
+    async fn start(address: Address, store: &Path) -> Result<Self> {
         let factory = User::password("factory", "s3cret").in_account("PLANTS");
-        let builder = Server::builder().name("centre").account("PLANTS", Default::default());
-        let hub = LeafOptions::default().listen(address).user(factory);
-        let server = builder.leafnodes(hub).start().await?;
+        let streams = jetstream::Options::directory(store).domain("centre");
+        let server = Server::builder()
+            .name("centre")
+            .account("PLANTS", Default::default())
+            .jetstream(streams.account("PLANTS", jetstream::Quota::default()))
+            .leafnodes(LeafOptions::default().listen(address).user(factory))
+            .start()
+            .await?;
         let client = server.client_in("PLANTS")?;
-        let alerts = client.subscribe("alerts.>").await?;
-        let readings = client.subscribe("sensors.>").await?;
+        let readings = client.subscribe("factory.sensors.>").await?;
+
+        // It has no subjects: to capture `factory.alerts.>` as well would store each alert twice.
+        let alerts =
+            StreamConfig::new("ALERTS").source(StreamSource::new("OUTBOX").domain("factory"));
+        let jetstream = server.jetstream_in("PLANTS").context("JetStream is off")?;
+        let alerts = jetstream.create_stream(alerts).await?;
+        let alerts =
+            alerts.create_consumer(ConsumerConfig::durable("duty")).await?.messages().await?;
         Ok(Self { server, client, alerts, readings })
     }
 
     /// Takes the next alert, and confirms it.
     async fn alert(&mut self) -> Result<String> {
         let alert = self.alerts.next().await.context("the centre has stopped")??;
-        self.client.respond(&alert, "").await?;
+        alert.double_ack().await?;
         ensure!(self.readings.pending() == 0, "a reading has left the factory");
         report("the centre is told", &alert.payload)
     }
@@ -47,7 +61,7 @@ impl Centre {
     async fn command(&self, command: &'static str) -> Result<String> {
         report(
             "the factory answers",
-            &self.client.request("commands.press", command).await?.payload,
+            &self.client.request("factory.commands.press", command).await?.payload,
         )
     }
 }
@@ -68,39 +82,39 @@ struct Factory {
 impl Factory {
     /// It starts whether or not the centre is there.
     async fn start(centre: Url) -> Result<Self> {
-        let centre =
-            Remote::new(centre).password("factory", "s3cret").deny_export("sensors.>".parse()?);
+        let centre = Remote::new(centre)
+            .password("factory", "s3cret")
+            .deny_export("factory.sensors.>".parse()?);
         let server = Server::builder()
             .name("factory")
             .leafnodes(LeafOptions::default().remote(centre).reconnect(RETRY))
             // A real one gives a directory, so that the outbox outlasts a restart too.
-            .jetstream(jetstream::Options::temporary())
+            .jetstream(jetstream::Options::temporary().domain("factory"))
             .start()
             .await?;
 
         // A link holds nothing while it is down. What must not be lost waits in a stream.
+        // On `factory.>` it would also answer the centre's commands, with PubAcks.
         let jetstream = server.jetstream().context("JetStream is off")?;
-        let outbox = StreamConfig::new("OUTBOX").subjects(["outbox"]);
-        let outbox = jetstream.create_stream(outbox.retention(Retention::WorkQueue)).await?;
-        let outbox = outbox.create_consumer(ConsumerConfig::durable("courier")).await?;
+        let outbox = StreamConfig::new("OUTBOX").subjects(["factory.alerts.>"]);
+        jetstream.create_stream(outbox.retention(Retention::WorkQueue)).await?;
 
         let (client, mut tasks) = (server.client(), JoinSet::new());
         let (online, is_online) = watch::channel(false);
         tasks.spawn(follow(server.links().events(), online));
         tasks.spawn(supervise(
             client.clone(),
-            client.subscribe("sensors.*.celsius").await?,
+            client.subscribe("factory.sensors.*.celsius").await?,
             jetstream,
         ));
-        tasks.spawn(obey(client.clone(), client.subscribe("commands.*").await?));
-        tasks.spawn(forward(client, outbox, is_online.clone()));
+        tasks.spawn(obey(client.clone(), client.subscribe("factory.commands.*").await?));
         Ok(Self { server, is_online, _tasks: tasks })
     }
 
     /// Reports a temperature as a sensor does, and waits for the supervisor's verdict.
     async fn measure(&self, celsius: u32) -> Result<String> {
         let sensor = self.server.client();
-        let verdict = sensor.request("sensors.press.celsius", celsius.to_string()).await?;
+        let verdict = sensor.request("factory.sensors.press.celsius", celsius.to_string()).await?;
         report(&format!("at {celsius} degrees the press is told"), &verdict.payload)
     }
 }
@@ -134,7 +148,10 @@ async fn supervise(
         let reading = reading?;
         let celsius: u32 = str::from_utf8(&reading.payload)?.parse()?;
         if celsius >= TOO_HOT {
-            jetstream.publish("outbox", format!("the press reached {celsius}")).await?.await?;
+            jetstream
+                .publish("factory.alerts.press", format!("the press reached {celsius}"))
+                .await?
+                .await?;
         }
         client.respond(&reading, if celsius >= TOO_HOT { "cool" } else { "run" }).await?;
     }
@@ -149,27 +166,10 @@ async fn obey(client: Client, mut commands: Subscription) -> Result<()> {
     Ok(())
 }
 
-/// An alert leaves the outbox only once the centre has confirmed it, so it arrives at least once.
-async fn forward(
-    client: Client,
-    outbox: Consumer,
-    mut online: watch::Receiver<bool>,
-) -> Result<()> {
-    let mut alerts = outbox.messages().await?;
-    while let Some(alert) = alerts.next().await {
-        let alert = alert?;
-        online.wait_for(|&is_online| is_online).await?;
-        match client.request("alerts.press", alert.payload.clone()).await {
-            Ok(_) => alert.ack().await?,
-            Err(_) => alert.nak_after(RETRY).await?,
-        }
-    }
-    Ok(())
-}
-
 /// Returns all that was said, in order.
 async fn run() -> Result<Vec<String>> {
-    let mut centre = Centre::start("127.0.0.1:0".parse()?).await?;
+    let store = tempfile::tempdir()?;
+    let mut centre = Centre::start("127.0.0.1:0".parse()?, store.path()).await?;
     let links = centre.server.links();
     let (address, url) =
         links.leaf_address().zip(links.leaf_url()).context("it takes no leaves")?;
@@ -186,7 +186,7 @@ async fn run() -> Result<Vec<String>> {
     factory.is_online.wait_for(|&is_online| !is_online).await?;
     said.push(factory.measure(99).await?);
 
-    let mut centre = Centre::start(address).await?;
+    let mut centre = Centre::start(address, store.path()).await?;
     factory.server.links().wait_for_remotes().await;
     said.extend([centre.alert().await?, centre.command("stop").await?]);
 

@@ -131,6 +131,7 @@ impl Shared {
         info.go = "rust".to_owned();
         info.proto = PROTOCOL;
         info.headers = options.headers;
+        info.domain = options.jetstream_domain.clone().unwrap_or_default();
         info.max_payload = options.max_payload;
         let cluster = self.cluster.borrow();
         (info.cluster, info.cluster_dynamic) = (cluster.name.clone(), cluster.is_dynamic);

@@ -57,12 +57,16 @@ pub struct Options {
     pub mappings: Vec<Mapping>,
     /// The account in which servers talk about themselves. It need not be among `accounts`. `$SYS`.
     pub system_account: Option<String>,
+    /// The name by which other sites reach this server's JetStream: in every account,
+    /// `$JS.NAME.API` stands for `$JS.API`. The server's builder takes it from JetStream's options.
+    pub jetstream_domain: Option<String>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             server_name: None,
+            jetstream_domain: None,
             server_tags: Vec::new(),
             server_metadata: Default::default(),
             max_payload: 1 << 20,

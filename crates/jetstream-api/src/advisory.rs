@@ -19,12 +19,16 @@ use serde::{Deserialize, Serialize};
 use crate::json::field;
 use crate::json::policy::policy;
 
+mod batch;
 mod cluster;
+mod priority;
 
+pub use batch::{AbandonReason, BatchAbandoned};
 pub use cluster::{
     ConsumerLeaderElected, ConsumerQuorumLost, DomainLeaderElected, ServerRemoved,
     StreamLeaderElected, StreamQuorumLost,
 };
+pub use priority::{GroupPinned, GroupUnpinned, UnpinReason};
 
 /// Something that the server reports.
 pub trait Event: Serialize {
@@ -47,6 +51,9 @@ pub struct Advisory<E> {
     /// When it happened.
     #[serde(with = "field::time")]
     pub timestamp: Timestamp,
+    /// The JetStream domain in which it did.
+    #[serde(default, with = "field::text", skip_serializing_if = "Option::is_none")]
+    pub domain: Option<String>,
     /// What happened.
     #[serde(flatten)]
     pub event: E,
@@ -55,7 +62,7 @@ pub struct Advisory<E> {
 impl<E: Event> Advisory<E> {
     /// Gives `event` its type, id and time.
     pub fn new(id: impl Into<String>, timestamp: Timestamp, event: E) -> Self {
-        Self { kind: E::TYPE.to_owned(), id: id.into(), timestamp, event }
+        Self { kind: E::TYPE.to_owned(), id: id.into(), timestamp, domain: None, event }
     }
 }
 
@@ -91,9 +98,6 @@ pub struct StreamAction {
     pub stream: String,
     /// What was done.
     pub action: Action,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for StreamAction {
@@ -115,9 +119,6 @@ pub struct ConsumerAction {
     pub consumer: String,
     /// What was done.
     pub action: Action,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for ConsumerAction {
@@ -147,9 +148,6 @@ pub struct ConsumerPause {
     /// When the pause ends.
     #[serde(with = "field::time_or_zero")]
     pub pause_until: Option<Timestamp>,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for ConsumerPause {
@@ -173,9 +171,6 @@ pub struct MaxDeliveries {
     pub stream_seq: u64,
     /// How often the message was delivered.
     pub deliveries: u64,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for MaxDeliveries {
@@ -201,9 +196,6 @@ pub struct Nak {
     pub stream_seq: u64,
     /// How often the message was delivered.
     pub deliveries: u64,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for Nak {
@@ -232,9 +224,6 @@ pub struct Terminated {
     /// Why.
     #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for Terminated {
@@ -263,9 +252,6 @@ pub struct AckMetric {
     pub ack_time: Duration,
     /// How often the message was delivered.
     pub deliveries: u64,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for AckMetric {
@@ -292,9 +278,6 @@ pub struct ApiAudit {
     pub request: Option<String>,
     /// The answer.
     pub response: String,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for ApiAudit {
@@ -345,9 +328,6 @@ pub struct ApiLimitReached {
     pub server: String,
     /// How many.
     pub dropped: u64,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for ApiLimitReached {
@@ -372,9 +352,6 @@ pub struct OutOfStorage {
     pub stream: Option<String>,
     /// The server's cluster.
     pub cluster: String,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for OutOfStorage {

@@ -47,6 +47,7 @@ errors! {
     10018 400 ConsumerDurableNameNotSet "consumer expected to be durable but a durable name was not set"
     10019 400 ConsumerEphemeralWithDurableInSubject "consumer expected to be ephemeral but detected a durable name set in subject"
     10020 400 ConsumerEphemeralWithDurableName "consumer expected to be ephemeral but a durable name was set in request"
+    10021 400 StreamExternalApiOverlap "stream external api prefix {} must not overlap with $JS.API"
     10023 503 InsufficientResources "insufficient resources"
     10024 400 StreamInvalidExternalDeliverySubj "stream external delivery prefix {} must not contain wildcards"
     10025 400 InvalidJson "invalid JSON: {}"

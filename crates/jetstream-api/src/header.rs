@@ -31,6 +31,24 @@ pub const BATCH_COMMIT: &str = "Nats-Batch-Commit";
 pub const SCHEDULE: &str = "Nats-Schedule";
 /// Publish: the subject of the messages that a schedule produces.
 pub const SCHEDULE_TARGET: &str = "Nats-Schedule-Target";
+/// Publish: the subject whose last message a schedule sends in place of its own.
+pub const SCHEDULE_SOURCE: &str = "Nats-Schedule-Source";
+/// Publish: the lifetime of the messages that a schedule produces.
+pub const SCHEDULE_TTL: &str = "Nats-Schedule-TTL";
+/// Publish: the zone in which a cron schedule is read.
+pub const SCHEDULE_TIME_ZONE: &str = "Nats-Schedule-Time-Zone";
+/// Publish: `sub`, if each message that a schedule produces replaces the last.
+pub const SCHEDULE_ROLLUP: &str = "Nats-Schedule-Rollup";
+/// A scheduled message: the subject of its schedule. On a publish, the schedule that it ends.
+pub const SCHEDULER: &str = "Nats-Scheduler";
+/// A scheduled message: when the next is due, or `purge` if the schedule has ended.
+pub const SCHEDULE_NEXT: &str = "Nats-Schedule-Next";
+/// A sourced message: its stream, sequence, filters, destinations and subject there.
+pub const STREAM_SOURCE: &str = "Nats-Stream-Source";
+/// A counter: what each of its sources has added, as JSON.
+pub const COUNTER_SOURCES: &str = "Nats-Counter-Sources";
+/// A delivery to a pinned client: the id that its pulls must give.
+pub const PIN_ID: &str = "Nats-Pin-Id";
 /// Any request: refuse it if the server's API level is lower.
 pub const REQUIRED_API_LEVEL: &str = "Nats-Required-Api-Level";
 /// Direct get and republish: the stream.

@@ -56,7 +56,9 @@ pub use cluster::{
 pub use consumer::config::{
     AckLimit, AckPolicy, ConsumerConfig, DeliverPolicy, PriorityPolicy, ReplayPolicy,
 };
-pub use consumer::info::{ConsumerInfo, ConsumerList, ConsumerNames, SequenceInfo};
+pub use consumer::info::{
+    ConsumerInfo, ConsumerList, ConsumerNames, PriorityGroupState, SequenceInfo,
+};
 pub use consumer::pull::{PullError, PullRequest};
 pub use consumer::requests::{
     ConsumerAction, ConsumerListRequest, ConsumerRequest, ConsumerReset, PauseRequest, Paused,
@@ -66,7 +68,7 @@ pub use duration_text::DurationText;
 pub use error::ApiError;
 pub use error_table::ErrorCode;
 pub use page::Page;
-pub use pub_ack::{PubAck, PubAckWriter};
+pub use pub_ack::{BatchFlow, PubAck, PubAckWriter};
 pub use request::{MAX_REQUEST_BYTES, Request, is_empty_request, read_request};
 pub use response::{ResponseKind, Success, read_response};
 pub use setters::OrderBy;
@@ -76,7 +78,8 @@ pub use stream::config::{
     Retention, SourceConsumer, StorageKind, StreamConfig, StreamSource, SubjectTransform,
 };
 pub use stream::info::{
-    LostData, StreamCreated, StreamInfo, StreamInfoPage, StreamList, StreamNames, StreamState,
+    LostData, SourceInfo, StreamCreated, StreamInfo, StreamInfoPage, StreamList, StreamNames,
+    StreamState,
 };
 pub use stream::requests::{
     DeleteMessageRequest, GetMessageRequest, MessageResponse, PurgeRequest, Purged, StoredMessage,

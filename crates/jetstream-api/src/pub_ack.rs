@@ -32,6 +32,34 @@ pub struct PubAck {
     pub count: u64,
 }
 
+/// What a stream says while a fast batch goes on. The batch ends with a [`PubAck`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BatchFlow {
+    /// The messages up to a place in the batch have been dealt with, and committed.
+    Ack {
+        /// That place.
+        seq: u64,
+        /// After how many more messages the next of these comes.
+        msgs: u16,
+    },
+    /// Some messages never came.
+    Gap {
+        /// The first of them.
+        last_seq: u64,
+        /// The one after the last of them.
+        seq: u64,
+    },
+    /// A message was refused.
+    Err {
+        /// Its place in the batch.
+        seq: u64,
+        /// Why.
+        error: ApiError,
+    },
+}
+
 /// Writes one stream's answers to publishes, the successful ones without allocating.
 ///
 /// ```
@@ -41,15 +69,24 @@ pub struct PubAck {
 /// ```
 #[derive(Debug, Clone)]
 pub struct PubAckWriter {
-    /// `"stream":"NAME","seq":`
+    /// `"stream":"NAME","seq":`, with any domain between the two.
     fields: Vec<u8>,
 }
 
 impl PubAckWriter {
     /// A writer for the stream called `stream`.
     pub fn new(stream: &str) -> Self {
+        Self::in_domain(stream, None)
+    }
+
+    /// The same, for a server that may have a JetStream domain.
+    pub fn in_domain(stream: &str, domain: Option<&str>) -> Self {
         let mut fields = br#""stream":"#.to_vec();
         append(&mut fields, &stream);
+        if let Some(domain) = domain {
+            fields.extend_from_slice(br#","domain":"#);
+            append(&mut fields, &domain);
+        }
         fields.extend_from_slice(br#","seq":"#);
         Self { fields }
     }
@@ -58,6 +95,28 @@ impl PubAckWriter {
     #[inline]
     pub fn stored(&self, seq: u64, out: &mut Vec<u8>) {
         self.open(seq, out);
+        out.push(b'}');
+    }
+
+    /// Appends the answer that tells a counter's new `value`, or ends a `batch` of so many messages.
+    pub fn stored_with(
+        &self,
+        seq: u64,
+        value: Option<&str>,
+        batch: Option<(&str, u64)>,
+        out: &mut Vec<u8>,
+    ) {
+        self.open(seq, out);
+        if let Some(value) = value {
+            out.extend_from_slice(br#","val":"#);
+            append(out, &value);
+        }
+        if let Some((id, count)) = batch {
+            out.extend_from_slice(br#","batch":"#);
+            append(out, &id);
+            out.extend_from_slice(br#","count":"#);
+            append(out, &count);
+        }
         out.push(b'}');
     }
 

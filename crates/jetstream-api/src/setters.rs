@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    AckLimit, AckPolicy, ConsumerConfig, DeliverPolicy, Discard, PersistMode, PurgeRequest,
-    ReplayPolicy, Retention, StorageKind, StreamConfig,
+    AckLimit, AckPolicy, Compression, ConsumerConfig, DeliverPolicy, Discard, ExternalStream,
+    PersistMode, PriorityPolicy, PurgeRequest, ReplayPolicy, Retention, SourceConsumer,
+    StorageKind, StreamConfig, StreamSource, SubjectTransform,
 };
 
 macro_rules! setters {
@@ -45,6 +46,20 @@ impl StreamConfig {
         subject_delete_marker_ttl: Duration => Some(subject_delete_marker_ttl);
         deny_delete: bool => deny_delete;
         deny_purge: bool => deny_purge;
+        compression: Compression => compression;
+        mirror: StreamSource => Some(mirror);
+        mirror_direct: bool => mirror_direct;
+        allow_atomic: bool => allow_atomic;
+        allow_batched: bool => allow_batched;
+        allow_msg_counter: bool => allow_msg_counter;
+        allow_msg_schedules: bool => allow_msg_schedules;
+    }
+
+    /// Adds one to the [`sources`](field@Self::sources).
+    #[must_use]
+    pub fn source(mut self, source: StreamSource) -> Self {
+        self.sources.push(source);
+        self
     }
 
     /// Adds a pair to [`metadata`](field@Self::metadata).
@@ -52,6 +67,65 @@ impl StreamConfig {
     pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
+    }
+}
+
+impl StreamSource {
+    /// All of the stream `name`, in the same account and domain.
+    ///
+    /// ```
+    /// use gnatwire_jetstream_api::{StreamConfig, StreamSource};
+    ///
+    /// let plant = StreamSource::new("ALERTS").domain("plant7").transform("alerts.>", "plant7.>");
+    /// let config = StreamConfig::new("ALL_ALERTS").source(plant);
+    /// assert_eq!(config.sources[0].external.as_ref().unwrap().api, "$JS.plant7.API");
+    /// ```
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    setters! {
+        filter_subject: impl Into<String> => Some(filter_subject.into());
+    }
+
+    /// Starts at this sequence.
+    #[must_use]
+    pub fn start_sequence(self, sequence: u64) -> Self {
+        Self { opt_start_seq: Some(sequence.max(1)), opt_start_time: None, ..self }
+    }
+
+    /// Starts at the first message stored at or after `time`.
+    #[must_use]
+    pub fn start_time(self, time: Timestamp) -> Self {
+        Self { opt_start_seq: None, opt_start_time: Some(time), ..self }
+    }
+
+    /// Adds a filter whose messages are copied, and stored as `destination`.
+    #[must_use]
+    pub fn transform(mut self, filter: impl Into<String>, destination: impl Into<String>) -> Self {
+        self.subject_transforms
+            .push(SubjectTransform { src: filter.into(), dest: destination.into() });
+        self
+    }
+
+    /// It is in another JetStream domain.
+    #[must_use]
+    pub fn domain(self, name: &str) -> Self {
+        self.external(format!("$JS.{name}.API"), "")
+    }
+
+    /// It is in another account, whose API is imported under `api`, and whose deliveries are
+    /// imported under `deliver`.
+    #[must_use]
+    pub fn external(self, api: impl Into<String>, deliver: impl Into<String>) -> Self {
+        Self { external: Some(ExternalStream { api: api.into(), deliver: deliver.into() }), ..self }
+    }
+
+    /// Reads it through a consumer that exists, and has [`AckPolicy::FlowControl`].
+    #[must_use]
+    pub fn consumer(self, name: impl Into<String>, deliver_subject: impl Into<String>) -> Self {
+        let (name, deliver_subject) = (Some(name.into()), Some(deliver_subject.into()));
+        Self { consumer: Some(SourceConsumer { name, deliver_subject }), ..self }
     }
 }
 
@@ -110,6 +184,13 @@ impl ConsumerConfig {
         max_bytes: u64 => Some(max_bytes);
         max_expires: Duration => Some(max_expires);
         inactive_threshold: Duration => Some(inactive_threshold);
+        priority_timeout: Duration => Some(priority_timeout);
+    }
+
+    /// Ranks the pulls of the group `name` by `policy`.
+    #[must_use]
+    pub fn priority_group(self, name: impl Into<String>, policy: PriorityPolicy) -> Self {
+        Self { priority_groups: vec![name.into()], priority_policy: policy, ..self }
     }
 
     /// Delivers only what matches `filter`, in place of any earlier filters.

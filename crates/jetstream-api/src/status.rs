@@ -79,6 +79,10 @@ statuses! {
     REQUIRED_API_LEVEL 412 "Required Api Level"
     /// A direct get matches too many subjects.
     TOO_MANY_RESULTS 413 "Too Many Results"
+    /// A pull gives another pin than the one that is held.
+    PIN_MISMATCH 423 "Nats-Pin-Id mismatch"
+    /// A pull gives a pin that has been lost.
+    WRONG_PIN 423 "Nats-Wrong-Pin-Id"
     /// The server has too much waiting already.
     TOO_MANY_REQUESTS 429 "Too Many Requests"
 }

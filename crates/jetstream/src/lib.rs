@@ -31,10 +31,12 @@
 //! | `shell` | Threads, timers, queues and subscriptions that drive the machines |
 
 mod accounts;
+mod address;
 mod api;
 mod catalog;
 mod consumer;
 mod handle;
+mod headers;
 mod log;
 mod options;
 mod outbox;
@@ -54,4 +56,4 @@ pub use gnatwire_jetstream_api::{API_LEVEL, AccountInfo, AccountLimits};
 pub use handle::{JetStream, StartError, Stats};
 pub use options::{Durability, Options, OptionsError, Storage};
 pub use quota::Quota;
-pub use rules::Limits;
+pub use rules::{BatchLimits, Limits};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use gnatwire_core::{Broker, accounts};
 use gnatwire_jetstream_api::StorageKind;
 
+use crate::rules::{Named, check_name};
 use crate::{Limits, Quota};
 
 /// The account in which the servers of a cluster send each other their logs. It has no clients.
@@ -39,6 +40,12 @@ pub struct Options {
     pub accounts: BTreeMap<String, Quota>,
     /// The server's name, which stream information gives as the leader. If empty, the broker's.
     pub server_name: String,
+    /// The name by which other sites reach this JetStream over leaf links, as `$JS.NAME.API`. All
+    /// servers of a cluster or super-cluster have the same one.
+    pub domain: Option<String>,
+    /// Whether ack and flow-control subjects hold the domain and the account's hash. Acks of both
+    /// forms are always taken. It is `js_ack_fc_v2` in a config file's `feature_flags`.
+    pub long_ack_subjects: bool,
 }
 
 impl Options {
@@ -64,6 +71,8 @@ impl Options {
             limits: Limits::default(),
             accounts: BTreeMap::new(),
             server_name: String::new(),
+            domain: None,
+            long_ack_subjects: false,
         }
     }
 
@@ -74,8 +83,23 @@ impl Options {
         self
     }
 
+    /// Sets the [`domain`](field@Self::domain).
+    #[must_use]
+    pub fn domain(self, name: impl Into<String>) -> Self {
+        Self { domain: Some(name.into()), ..self }
+    }
+
+    /// Whether `name` can be a domain: one token of a subject, which means nothing else after `$JS`.
+    pub fn is_domain(name: &str) -> bool {
+        check_name(name, Named::Stream).is_ok()
+            && !["API", "ACK", "FC", "LETTER", "_"].contains(&name)
+    }
+
     /// Checks that they can work on a broker with the options `broker`.
     pub fn validate(&self, broker: &gnatwire_core::Options) -> Result<(), OptionsError> {
+        if let Some(name) = self.domain.as_ref().filter(|name| !Self::is_domain(name)) {
+            return Err(OptionsError::Domain(name.clone()));
+        }
         for name in self.accounts.keys() {
             if broker.system_account.as_ref() == Some(name) {
                 return Err(OptionsError::SystemAccount(name.clone()));
@@ -93,6 +117,8 @@ impl Options {
             ("max_duplicate_bytes", self.max_duplicate_bytes != next.max_duplicate_bytes),
             ("sync_interval", self.durability != next.durability),
             ("strict", self.strict != next.strict),
+            ("domain", self.domain != next.domain),
+            ("js_ack_fc_v2", self.long_ack_subjects != next.long_ack_subjects),
             ("limits", self.limits != next.limits),
             ("server_name", !next.server_name.is_empty() && self.server_name != next.server_name),
         ];
@@ -160,6 +186,9 @@ pub enum OptionsError {
         /// The server's limit, in bytes.
         limit: u64,
     },
+    /// The domain is not one token of a subject, or is a reserved one.
+    #[error("{0:?} cannot be a JetStream domain")]
+    Domain(String),
     /// A reload changes this setting.
     #[error("jetstream.{0} cannot change without a restart")]
     Fixed(&'static str),

@@ -40,6 +40,8 @@ pub(crate) enum Purpose {
     PullReply,
     /// A dead letter or its receipt. Its consumer tries again by itself.
     Letter,
+    /// What a mirror or source says to the stream that it copies. It tries again by itself.
+    Feed,
 }
 
 /// A place among the outputs that wait for [`After::Visible`].
@@ -48,7 +50,7 @@ pub(crate) struct Ticket(u64);
 
 impl Purpose {
     pub(crate) fn of(packet: &Packet<'_>) -> Self {
-        [Self::PubAck, Self::ApiReply, Self::DirectReply, Self::PullReply, Self::Letter]
+        [Self::PubAck, Self::ApiReply, Self::DirectReply, Self::PullReply, Self::Letter, Self::Feed]
             .into_iter()
             .find(|&purpose| purpose as u8 == packet.tag)
             .unwrap_or(Self::Notice)

@@ -4,6 +4,7 @@
 use gnatwire_jetstream_api::StreamConfig;
 use gnatwire_store::{Store, Time};
 
+use crate::address::Address;
 use crate::outbox::Outbox;
 use crate::rules::Limits;
 
@@ -31,5 +32,23 @@ pub(crate) trait Environment {
     /// Whether the duplicate windows of all streams together can take another id.
     fn has_room_for_ids(&self) -> bool;
 
+    /// What this stream's atomic batches may hold, beside those of the other streams.
+    fn staging_room(&self) -> Staging;
+
+    fn address(&self) -> &Address;
+
     fn random(&mut self) -> u64;
+}
+
+/// An amount of atomic batches that wait for their commit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Staging {
+    pub batches: u64,
+    pub bytes: u64,
+}
+
+/// `length` random letters and digits.
+pub(crate) fn random_name(length: usize, env: &mut dyn Environment) -> String {
+    let mut random = fastrand::Rng::with_seed(env.random());
+    (0..length).map(|_| random.alphanumeric()).collect()
 }

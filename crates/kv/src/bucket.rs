@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gnatwire_core::Bytes;
-use gnatwire_jetstream_api::client::{Context, StoredMessage, Stream};
+use gnatwire_core::{Bytes, Subject};
+use gnatwire_jetstream_api::client::{self, Context, StoredMessage, Stream};
 
+use crate::config::STREAM_PREFIX;
 use crate::manage::about;
 use crate::{Entry, Error, Key, Operation, Revision, Status, ToKey};
 
@@ -25,7 +26,10 @@ impl Bucket {
         if stream.cached_info().config.max_msgs_per_subject.is_none() {
             return Err(Error::NotABucket(stream.name().to_owned()));
         }
-        let prefix = format!("$KV.{name}.");
+        // A mirror keeps its origin's subjects.
+        let mirror = stream.cached_info().config.mirror.as_ref();
+        let origin = mirror.and_then(|origin| origin.name.strip_prefix(STREAM_PREFIX));
+        let prefix = format!("$KV.{}.", origin.unwrap_or(name));
         Ok(Self(Arc::new(Inner { stream, name: name.into(), prefix })))
     }
 
@@ -78,6 +82,15 @@ impl Bucket {
     /// The subject of a key, or the filter of a pattern.
     pub(crate) fn subject(&self, key: &str) -> String {
         [&self.0.prefix, key].concat()
+    }
+
+    /// Where to publish what is stored as `subject`.
+    pub(crate) fn destination(&self, subject: &str) -> Result<Subject, client::Error> {
+        let mirror = self.stream().cached_info().config.mirror.as_ref();
+        match mirror.and_then(|it| it.external.as_ref()).filter(|it| !it.api.is_empty()) {
+            Some(elsewhere) => Ok(Subject::new(&format!("{}.{subject}", elsewhere.api))?),
+            None => self.context().bucket_subject(subject),
+        }
     }
 
     pub(crate) fn key_in<'a>(&self, subject: &'a str) -> Option<&'a str> {

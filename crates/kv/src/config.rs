@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{Discard, Republish, StorageKind, StreamConfig, StreamInfo};
+use gnatwire_jetstream_api::{
+    Compression, Discard, Republish, StorageKind, StreamConfig, StreamInfo, StreamSource,
+};
 use jiff::Timestamp;
 
 use crate::Error;
@@ -41,6 +43,13 @@ pub struct Config {
     pub replicas: usize,
     /// Publishes each change again, for plain subscribers.
     pub republish: Option<Republish>,
+    /// Whether its files are compressed.
+    pub compression: bool,
+    /// The bucket that this one is a copy of, by that bucket's name. Reads are served from the copy,
+    /// which may lag, and writes go to the origin.
+    pub mirror: Option<StreamSource>,
+    /// The buckets whose changes this one takes in beside its own, by their names.
+    pub sources: Vec<StreamSource>,
     /// The user's own pairs.
     pub metadata: BTreeMap<String, String>,
 }
@@ -59,6 +68,9 @@ impl Config {
             storage: StorageKind::File,
             replicas: 1,
             republish: None,
+            compression: false,
+            mirror: None,
+            sources: Vec::new(),
             metadata: BTreeMap::new(),
         }
     }
@@ -117,6 +129,25 @@ impl Config {
         Self { republish: Some(republish), ..self }
     }
 
+    /// Sets [`compression`](field@Self::compression).
+    #[must_use]
+    pub fn compression(self, compression: bool) -> Self {
+        Self { compression, ..self }
+    }
+
+    /// Sets [`mirror`](field@Self::mirror).
+    #[must_use]
+    pub fn mirror(self, origin: StreamSource) -> Self {
+        Self { mirror: Some(origin), ..self }
+    }
+
+    /// Adds one to the [`sources`](field@Self::sources).
+    #[must_use]
+    pub fn source(mut self, origin: StreamSource) -> Self {
+        self.sources.push(origin);
+        self
+    }
+
     /// Adds a pair to [`metadata`](field@Self::metadata).
     #[must_use]
     pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
@@ -127,7 +158,6 @@ impl Config {
     /// The stream of a new bucket.
     pub(crate) fn new_stream(self) -> Result<StreamConfig, Error> {
         let mut stream = StreamConfig::new(stream_name(&self.name)?);
-        stream.subjects = vec![format!("$KV.{}.>", self.name)];
         stream.discard = Discard::New;
         stream.allow_rollup = true;
         stream.allow_direct = true;
@@ -153,10 +183,24 @@ impl Config {
             // The server picks a window that fits in the new age.
             stream.duplicate_window = None;
         }
+        if stream.mirror.as_ref().is_some_and(|it| it.name != stream.name) && self.mirror.is_none()
+        {
+            return Err(Error::InvalidConfig("only a mirror of the same name can become a bucket"));
+        }
+        let keys = format!("$KV.{}.>", self.name);
+        stream.mirror = self.mirror.map(|origin| of_stream(origin, None)).transpose()?;
+        let sources = self.sources.into_iter().map(|origin| of_stream(origin, Some(&keys)));
+        stream.sources = sources.collect::<Result<_, _>>()?;
+        if stream.mirror.is_none() && stream.subjects.is_empty() {
+            (stream.subjects, stream.mirror_direct) = (vec![keys], false);
+        }
+        stream.compression = if self.compression { Compression::S2 } else { Compression::None };
         stream.description = self.description;
         stream.max_msgs_per_subject = Some(self.history);
         stream.max_age = self.ttl;
         stream.allow_msg_ttl |= self.marker_ttl.is_some();
+        // A mirror gets its origin's markers, and has only to let them expire.
+        stream.allow_msg_ttl |= stream.mirror.is_some();
         stream.subject_delete_marker_ttl = self.marker_ttl;
         stream.max_msg_size = self.max_value_size;
         stream.max_bytes = self.max_bytes;
@@ -166,6 +210,23 @@ impl Config {
         stream.metadata = self.metadata;
         Ok(stream)
     }
+}
+
+/// A bucket as the origin of a stream, whose own `keys` it is renamed to unless it has transforms.
+fn of_stream(mut origin: StreamSource, keys: Option<&str>) -> Result<StreamSource, Error> {
+    let bucket = std::mem::take(&mut origin.name);
+    origin.name = stream_name(&bucket)?;
+    let is_plain = origin.subject_transforms.is_empty() && origin.filter_subject.is_none();
+    let theirs = format!("$KV.{bucket}.>");
+    Ok(match keys.filter(|&keys| is_plain && keys != theirs) {
+        Some(keys) => origin.transform(theirs, keys),
+        None => origin,
+    })
+}
+
+fn of_bucket(mut origin: StreamSource) -> StreamSource {
+    origin.name = origin.name.strip_prefix(STREAM_PREFIX).unwrap_or(&origin.name).to_owned();
+    origin
 }
 
 /// The name of the stream behind `bucket`.
@@ -209,6 +270,9 @@ impl Status {
             storage: stream.storage,
             replicas: stream.num_replicas,
             republish: stream.republish,
+            compression: stream.compression == Compression::S2,
+            mirror: stream.mirror.map(of_bucket),
+            sources: stream.sources.into_iter().map(of_bucket).collect(),
             metadata: stream.metadata,
         };
         Self {

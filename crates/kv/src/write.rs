@@ -139,7 +139,7 @@ impl Bucket {
     async fn write(&self, key: Key, publish: Publish) -> Result<Revision, Error> {
         let subject = self.subject(key.as_str());
         let stored = async {
-            let subject = self.context().bucket_subject(subject)?;
+            let subject = self.destination(&subject)?;
             self.context().send_publish(subject, publish).await?.await
         };
         let error = match stored.await {

@@ -192,6 +192,13 @@ impl ServerBuilder {
         Self { jetstream: Some(options), ..self }
     }
 
+    /// Tells the broker's `options` of JetStream's domain.
+    #[cfg(feature = "jetstream")]
+    pub(crate) fn with_domain(&self, mut options: Options) -> Options {
+        options.jetstream_domain = self.jetstream.as_ref().and_then(|it| it.domain.clone());
+        options
+    }
+
     /// Takes the options and addresses of a configuration file, in place of any set so far; but
     /// users or TLS that the program has set are kept if the file has none. As with
     /// nats-server, a file that names no address listens on `0.0.0.0:4222`. Its settings for a whole

@@ -5,18 +5,20 @@
 use std::path::Path;
 
 pub use gnatwire_jetstream::{
-    Durability, Limits, Options, OptionsError, Quota, StartError, Stats, Storage,
+    BatchLimits, Durability, Limits, Options, OptionsError, Quota, StartError, Stats, Storage,
 };
 use gnatwire_jetstream::{JetStream, Prepared};
 pub use gnatwire_jetstream_api::client::{
-    Consumer, Context, DeadLetter, Error, Fetch, Message, MessageInfo, Messages, Ordered,
-    OrderedMessages, Prefetch, PubAckFuture, Publish, Redriven, Rollup, StoredMessage, Stream,
+    Consumer, Context, DeadLetter, Error, FastBatch, Fetch, Message, MessageInfo, Messages,
+    Ordered, OrderedMessages, Prefetch, Priority, PubAckFuture, Publish, Redriven, Rollup,
+    Schedule, StoredMessage, Stream,
 };
 pub use gnatwire_jetstream_api::{
-    AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, ConsumerConfig, ConsumerInfo,
-    ConsumerLimits, DeliverPolicy, Discard, ErrorCode, OrderBy, Paused, PersistMode, PubAck,
-    PurgeRequest, ReplayPolicy, Republish, Retention, SequenceInfo, StorageKind, StreamConfig,
-    StreamInfo, StreamState, SubjectTransform, TierInfo, header,
+    AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, Compression, ConsumerConfig,
+    ConsumerInfo, ConsumerLimits, ConsumerReset, DeliverPolicy, Discard, ErrorCode, ExternalStream,
+    OrderBy, Paused, PersistMode, PriorityGroupState, PriorityPolicy, PubAck, PurgeRequest,
+    ReplayPolicy, Republish, Retention, SequenceInfo, SourceConsumer, SourceInfo, StorageKind,
+    StreamConfig, StreamInfo, StreamSource, StreamState, SubjectTransform, TierInfo, header,
 };
 
 use crate::Server;

@@ -61,6 +61,8 @@ impl Server {
 
         #[cfg(feature = "replication")]
         let options = next.with_bulk_account(options);
+        #[cfg(feature = "jetstream")]
+        let options = next.with_domain(options);
         self.broker.reload(options).map_err(StartError::from)?;
         if let Some(custom) = &next.authenticator {
             self.broker.set_authenticator(Some(custom.0.clone()));

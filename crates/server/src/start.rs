@@ -33,6 +33,8 @@ impl Server {
         broker
             .reload(settings.with_bulk_account(gnatwire_core::Options::clone(&broker.options())))?;
         #[cfg(feature = "jetstream")]
+        broker.reload(settings.with_domain(gnatwire_core::Options::clone(&broker.options())))?;
+        #[cfg(feature = "jetstream")]
         let streams = Streams::start(&broker, &settings).await?;
         #[cfg(feature = "cluster")]
         let links = {

@@ -13,7 +13,8 @@ pub enum FolderError {
     /// The directory holds nats-server's files.
     #[error(
         "the store directory {0} holds nats-server's data, which has another format; \
-         it was left untouched: choose another directory"
+         it was left untouched: choose another directory, and see docs/migrating.md for how \
+         to copy the streams"
     )]
     NatsServer(PathBuf),
     /// A later release wrote the directory.

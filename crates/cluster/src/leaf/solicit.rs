@@ -143,6 +143,7 @@ fn connect(leaves: &Leaves, remote: &Remote) -> LinkConnect {
     (connect.server_id, connect.name) = (ours.server_id, ours.server_name);
     (connect.version, connect.protocol, connect.headers) = (ours.version, ours.proto, ours.headers);
     (connect.gnatwire_version, connect.cluster) = (ours.gnatwire_version, leaves.site());
+    connect.domain = ours.domain;
     connect.remote_account.clone_from(&remote.account);
     connect.jetstream = leaves.has_jetstream(&remote.account);
     connect.deny_pub = remote.deny_imports.iter().map(ToString::to_string).collect();

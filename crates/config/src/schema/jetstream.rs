@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use gnatwire_jetstream::{AccountLimits, Durability, Limits, Options, Quota, Storage};
+use gnatwire_jetstream::{AccountLimits, BatchLimits, Durability, Limits, Options, Quota, Storage};
 
 use super::field::{Field, nonzero};
 use super::table::{Key, set};
@@ -11,6 +11,7 @@ use super::top_level::{GO_INTERNALS, is_empty};
 use crate::diagnostic::Problem;
 
 const ENCRYPTION: &str = "encryption at rest";
+const EXTENSION: &str = "one JetStream across a leaf link; give each side a domain";
 const OWN_QUEUES: &str = "gnatwire bounds its queues itself, and slows publishers when they fill";
 
 #[derive(Default)]
@@ -31,6 +32,7 @@ const KEYS: &[Key<Draft>] = &[
     Key::served(&["max_duplicate_bytes"], |d, f| set(&mut d.options.max_duplicate_bytes, f.number()?)),
     Key::served(&["sync_interval", "sync"], |d, f| set(&mut d.options.durability, durability(f)?)),
     Key::served(&["strict"], |d, f| set(&mut d.options.strict, f.switch()?)),
+    Key::served(&["domain"], |d, f| set(&mut d.options.domain, domain(f)?)),
     Key::served(&["unique_tag"], |d, f| set(&mut d.unique_tag, tag_prefix(f)?)),
     Key::served(&["limits"], |d, f| f.block(LIMITS, &mut d.options.limits).map(drop)),
 
@@ -44,8 +46,7 @@ const KEYS: &[Key<Draft>] = &[
     Key::ignored(&["meta_compact_size"], GO_INTERNALS),
     Key::ignored(&["meta_compact_sync"], GO_INTERNALS),
 
-    Key::refused(&["domain"], "JetStream domains", is_empty),
-    Key::refused(&["extension_hint"], "JetStream domains", is_empty),
+    Key::refused(&["extension_hint"], EXTENSION, is_empty),
     Key::refused(&["key", "ek", "encryption_key"], ENCRYPTION, is_empty),
     Key::refused(&["prev_key", "prev_ek", "prev_encryption_key"], ENCRYPTION, is_empty),
     Key::refused(&["cipher"], ENCRYPTION, is_empty),
@@ -58,7 +59,20 @@ const LIMITS: &[Key<Limits>] = &[
     Key::served(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, nonzero(f.limit()?))),
     Key::served(&["duplicate_window"], |l, f| set(&mut l.duplicate_window, nonzero(f.duration()?))),
     Key::refused(&["max_ha_assets"], "a limit on the replicated streams of a server", is_empty),
-    Key::refused(&["batch"], "atomic batches", is_empty),
+    Key::served(&["batch"], |l, f| f.block(BATCH, &mut l.batch).map(drop)),
+];
+
+#[rustfmt::skip]
+const BATCH: &[Key<BatchLimits>] = &[
+    Key::served(&["max_inflight_per_stream"], |l, f| set(&mut l.max_inflight_per_stream, f.number()?)),
+    Key::served(&["max_inflight_total"], |l, f| set(&mut l.max_inflight_total, f.number()?)),
+    Key::served(&["max_msgs"], |l, f| set(&mut l.max_msgs, f.number()?)),
+    Key::served(&["timeout"], |l, f| set(&mut l.timeout, f.duration()?)),
+];
+
+#[rustfmt::skip]
+const FEATURES: &[Key<Options>] = &[
+    Key::served(&["js_ack_fc_v2"], |o, f| set(&mut o.long_ack_subjects, f.switch()?)),
 ];
 
 #[rustfmt::skip]
@@ -95,6 +109,11 @@ impl Draft {
         self.enabled
     }
 
+    /// The `feature_flags` block.
+    pub(super) fn read_features(&mut self, field: &mut Field<'_>) -> Result<(), Problem> {
+        field.block(FEATURES, &mut self.options).map(drop)
+    }
+
     pub(super) fn has_store_dir(&self) -> bool {
         self.store_dir.is_some()
     }
@@ -121,6 +140,13 @@ pub(super) fn quota(field: &mut Field<'_>) -> Result<Option<Quota>, Problem> {
     } else {
         Ok(field.switch()?.then(Quota::default))
     }
+}
+
+fn domain(field: &mut Field<'_>) -> Result<Option<String>, Problem> {
+    let name = field.read("one token of a subject, other than API", |text| {
+        (text.is_empty() || Options::is_domain(text)).then(|| text.to_owned())
+    })?;
+    Ok(Some(name).filter(|name| !name.is_empty()))
 }
 
 /// In lower case, as tags are.

@@ -130,7 +130,7 @@ pub(super) const KEYS: &[Key<Draft>] = &[
 
     #[cfg(not(feature = "jetstream"))]
     Key::refused(&["jetstream"], NO_JETSTREAM, is_disabled),
-    Key::refused(&["default_js_domain"], "JetStream domains", is_empty),
+    Key::refused(&["default_js_domain"], "a default domain; clients name theirs", is_empty),
     Key::refused(&["resolver_tls"], "URL resolver", is_empty),
     Key::refused(&["https"], HTTPS, is_no_port),
     Key::refused(&["https_port"], HTTPS, is_no_port),
@@ -139,7 +139,10 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::refused(&["mqtt"], "MQTT listener", is_empty),
     Key::refused(&["proxy_protocol"], "PROXY protocol", is_false),
     Key::refused(&["proxies"], PROXIES, is_empty),
-    Key::refused(&["feature_flags"], "feature flags", is_empty),
+    #[cfg(feature = "jetstream")]
+    Key::served(&["feature_flags"], |d, f| d.jetstream.read_features(f)),
+    #[cfg(not(feature = "jetstream"))]
+    Key::refused(&["feature_flags"], NO_JETSTREAM, is_empty),
     Key::refused(&["syslog"], "syslog output", is_false),
     Key::refused(&["remote_syslog"], "syslog output", is_empty),
     Key::refused(&["trace_headers"], "trace of headers alone", is_false),

@@ -74,7 +74,9 @@ impl Blueprint {
             let serves = account.exports.iter().any(|export| export.kind == Sharing::Service);
             let guards = serves || system == Some(name);
             let explain = |source: &Filter, why: &str| blueprint.explain(name, Some(source), why);
-            let ingress = Ingress::new(&account.mappings, cluster, guards, explain).map(Arc::new);
+            let mappings =
+                super::domain::with_domain(&account.mappings, options.jetstream_domain.as_deref());
+            let ingress = Ingress::new(&mappings, cluster, guards, explain).map(Arc::new);
             blueprint.accounts.insert(name.to_owned(), (Limits::from(*account), ingress));
             for export in &account.exports {
                 export_problem(export)

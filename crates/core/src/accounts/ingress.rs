@@ -14,6 +14,8 @@ pub(crate) struct Ingress {
     mappings: FilterMap<Compiled>,
     /// The subjects that are mapped.
     pub(super) sources: Vec<Filter>,
+    /// Whether any of them can match a subject that does not start with `$`.
+    maps_plain_subjects: bool,
     /// The account has services that believe [`REQUEST_INFO`].
     guards_request_info: bool,
 }
@@ -53,6 +55,7 @@ impl Ingress {
                 Ok(compiled) => {
                     ingress.mappings.insert(source, compiled);
                     ingress.sources.push(source.clone());
+                    ingress.maps_plain_subjects |= !source.starts_with('$');
                 }
                 Err(problem) => {
                     explain(source, &format!("cannot map {:?}: {problem}", source.as_str()));
@@ -95,6 +98,9 @@ impl Ingress {
         out: &'a mut Vec<u8>,
         rng: &mut Option<Rng>,
     ) -> Option<Token<'a>> {
+        if !self.maps_plain_subjects && !subject.starts_with(b"$") {
+            return Some(subject);
+        }
         let matching = self.mappings.matches(subject.as_bytes());
         let Some(mapping) = matching.min_by_key(|mapping| mapping.order) else {
             return Some(subject);

@@ -5,6 +5,7 @@
 
 mod blueprint;
 mod directory;
+mod domain;
 mod ingress;
 mod options;
 mod rename;

@@ -147,6 +147,7 @@ impl Hello {
         info.ldm = shared.lame_duck.load(Acquire);
         if let Some(&level) = shared.jetstream.get() {
             (info.jetstream, info.api_lvl) = (true, level);
+            info.domain = options.jetstream_domain.clone().unwrap_or_default();
         }
         info.client_id = self.id;
         info.client_ip = arrival.peer.map(|peer| peer.ip().to_string()).unwrap_or_default();

@@ -21,9 +21,6 @@ pub struct StreamLeaderElected {
     /// The other replicas.
     #[serde(with = "field::null_if_empty")]
     pub replicas: Vec<PeerInfo>,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for StreamLeaderElected {
@@ -47,9 +44,6 @@ pub struct StreamQuorumLost {
     /// The other replicas.
     #[serde(with = "field::null_if_empty")]
     pub replicas: Vec<PeerInfo>,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for StreamQuorumLost {
@@ -77,9 +71,6 @@ pub struct ConsumerLeaderElected {
     /// The other replicas.
     #[serde(with = "field::null_if_empty")]
     pub replicas: Vec<PeerInfo>,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for ConsumerLeaderElected {
@@ -105,9 +96,6 @@ pub struct ConsumerQuorumLost {
     /// The other replicas.
     #[serde(with = "field::null_if_empty")]
     pub replicas: Vec<PeerInfo>,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for ConsumerQuorumLost {
@@ -130,9 +118,6 @@ pub struct DomainLeaderElected {
     pub replicas: Vec<PeerInfo>,
     /// The leader's cluster.
     pub cluster: String,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for DomainLeaderElected {
@@ -154,9 +139,6 @@ pub struct ServerRemoved {
     pub server_id: String,
     /// The server's cluster.
     pub cluster: String,
-    /// The JetStream domain.
-    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
-    pub domain: Option<String>,
 }
 
 impl Event for ServerRemoved {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::priority::Standing;
 use super::puller::{Plan, Puller};
 use super::{Context, Error, Fetch, Messages, Prefetch};
 use crate::ConsumerInfo;
@@ -11,12 +12,13 @@ use crate::ConsumerInfo;
 #[derive(Debug, Clone)]
 pub struct Consumer {
     pub(super) context: Context,
-    info: Arc<ConsumerInfo>,
+    pub(super) info: Arc<ConsumerInfo>,
+    pub(super) standing: Arc<Standing>,
 }
 
 impl Consumer {
     pub(super) fn new(context: Context, info: ConsumerInfo) -> Self {
-        Self { context, info: Arc::new(info) }
+        Self { context, info: Arc::new(info), standing: Arc::default() }
     }
 
     /// Its name.

@@ -51,6 +51,13 @@ pub enum Error {
     /// The consumer has been deleted, or its stream has.
     #[error("the consumer has been deleted")]
     ConsumerDeleted,
+    /// A message of a fast batch did not reach the stream, which has ended the batch.
+    #[error("message {from} of the batch was lost")]
+    #[non_exhaustive]
+    BatchGap {
+        /// Its place in the batch, from 1. Those before it are stored.
+        from: u64,
+    },
     /// No answer came in time. The request may yet have taken effect.
     #[error("the request timed out")]
     TimedOut,

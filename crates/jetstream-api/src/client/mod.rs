@@ -5,6 +5,8 @@
 //! |---|---|
 //! | Manage streams | [`Context`], [`Stream`] |
 //! | Publish, singly or pipelined | [`Context::publish`], [`Context::send_publish`], [`Publish`] |
+//! | Publish a batch | [`Context::publish_atomic`], [`Context::fast_batch`] |
+//! | Publish later, or count | [`Schedule`], [`Context::increment`] |
 //! | Share out work, with acknowledgements | [`Consumer::messages`], [`Consumer::fetch`], [`Message`] |
 //! | Read a stream in order, alone | [`Stream::ordered`] |
 //! | Read one message | [`Stream::get_message`], [`Stream::get_last_message`] |
@@ -32,16 +34,21 @@
 //! # }) }
 //! ```
 
+mod atomic;
 mod consumer;
 mod context;
+mod counter;
 mod dead_letter;
 mod error;
+mod fast;
 mod message;
 mod messages;
 mod ordered;
+mod priority;
 mod publish;
 mod puller;
 mod replay;
+mod schedule;
 mod stored;
 mod stream;
 mod window;
@@ -50,11 +57,14 @@ pub use consumer::Consumer;
 pub use context::Context;
 pub use dead_letter::{DeadLetter, Redriven};
 pub use error::Error;
+pub use fast::FastBatch;
 pub use message::{Message, MessageInfo};
 pub use messages::{Fetch, Messages, Prefetch};
 pub use ordered::{Ordered, OrderedMessages};
+pub use priority::Priority;
 pub use publish::{PubAckFuture, Publish, Rollup};
 pub use replay::{Replay, Step};
+pub use schedule::Schedule;
 pub use stored::StoredMessage;
 pub use stream::Stream;
 

@@ -82,7 +82,16 @@ impl Publish {
         self.instruct(header::TTL, DurationText(ttl).to_string())
     }
 
-    fn instruct(mut self, name: &'static str, value: String) -> Self {
+    /// Its headers, with the instructions set, and its payload.
+    pub(super) fn into_parts(self) -> Result<(Headers, Bytes), Error> {
+        let Self { payload, mut headers, instructions } = self;
+        for (name, value) in instructions {
+            headers.insert(name, &value)?;
+        }
+        Ok((headers, payload))
+    }
+
+    pub(super) fn instruct(mut self, name: &'static str, value: String) -> Self {
         self.instructions.push((name, value));
         self
     }
@@ -149,11 +158,7 @@ impl Context {
         subject: impl ToSubject,
         publish: Publish,
     ) -> Result<PubAckFuture, Error> {
-        let Publish { payload, mut headers, instructions } = publish;
-        let subject = subject.to_subject()?;
-        for (name, value) in instructions {
-            headers.insert(name, &value)?;
-        }
+        let (subject, (headers, payload)) = (subject.to_subject()?, publish.into_parts()?);
         let size = headers.as_wire().len() + payload.len();
         self.window.room_for(size).await;
         let request = Request::new(payload).headers(headers).timeout(self.timeout());
@@ -166,7 +171,7 @@ impl Context {
 
 /// A stream's answer to a message that has been sent. Dropping it does not take the message back.
 #[must_use = "only this says whether the message was stored"]
-pub struct PubAckFuture(Shared<Answer>);
+pub struct PubAckFuture(pub(super) Shared<Answer>);
 
 impl Future for PubAckFuture {
     type Output = Result<PubAck, Error>;

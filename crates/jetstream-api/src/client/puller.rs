@@ -18,7 +18,7 @@ use tokio::time::{Sleep, sleep};
 use super::context::json;
 use super::message::ack_subject;
 use super::{Consumer, Error, Fetch, Message, Prefetch, tidy_up};
-use crate::{AckPolicy, ConsumerInfo, ErrorCode, PullRequest, Status, header};
+use crate::{AckPolicy, ConsumerInfo, ErrorCode, PriorityPolicy, PullRequest, Status, header};
 
 /// A pull to a consumer that has gone gets no answer. So after each pull, the first silence of this
 /// length is followed by a look at the consumer.
@@ -190,6 +190,11 @@ impl Puller {
         {
             return self.end(Some(Error::TimedOut));
         }
+        if self.consumer.info.config.priority_policy == PriorityPolicy::PinnedClient {
+            // The server's comes after any that the message had.
+            let pin = message.headers.get_all(header::PIN_ID).last().map(str::to_owned);
+            *self.consumer.standing.pin.lock() = pin;
+        }
         let size = weight(&message);
         (self.delivered, self.failures) = (sequence, 0);
         self.buffered_bytes += size;
@@ -220,6 +225,10 @@ impl Puller {
             // Counting has shown that already, and another pull may be out by now.
             _ if is(Status::BATCH_COMPLETED) => {}
             404 | 408 => self.pull_ended(),
+            423 => {
+                *self.consumer.standing.pin.lock() = None;
+                self.pull_ended();
+            }
             _ if is(Status::MESSAGE_EXCEEDS_MAX_BYTES) => {
                 self.oversized = self.pull.as_ref().is_some_and(|pull| !pull.served);
                 match is_once && self.oversized {
@@ -276,6 +285,7 @@ impl Puller {
     fn next_request(&self) -> (PullRequest, Duration) {
         let config = &self.consumer.cached_info().config;
         let mut request = PullRequest::default();
+        self.consumer.standing.apply(config, &mut request);
         let cap = |expires: Duration| expires.min(config.max_expires.unwrap_or(Duration::MAX));
         let (messages, bytes, max_silence) = match self.plan {
             Plan::Once(Fetch { messages, bytes, expires }) => {
@@ -286,6 +296,8 @@ impl Puller {
             Plan::Endless(limits) | Plan::Gapless(limits) => {
                 // The wire holds no more than 292 years, and must fit two heartbeats into them.
                 let expires = cap(limits.expires).min(Duration::from_secs(u32::MAX.into()));
+                // Only a new pull keeps a pin.
+                let expires = config.priority_timeout.map_or(expires, |it| expires.min(it / 2));
                 let heartbeat = limits.heartbeat.min(expires / 2);
                 (request.expires, request.idle_heartbeat) = (Some(expires), Some(heartbeat));
                 let messages = limits.messages - self.buffer.len();
@@ -359,7 +371,7 @@ impl Puller {
     fn on_info(&mut self, info: ConsumerInfo) {
         let is_blocked =
             info.config.max_ack_pending.get().is_some_and(|max| info.num_ack_pending >= max);
-        self.consumer = Consumer::new(self.consumer.context.clone(), info);
+        self.consumer.info = info.into();
         let is_silent = !std::mem::replace(&mut self.stirred, true);
         match (&mut self.pull, self.plan) {
             // The server holds even a pull that will not wait, until an ack makes room.

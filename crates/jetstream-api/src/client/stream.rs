@@ -10,8 +10,9 @@ use super::context::checked;
 use super::{Consumer, Context, Error};
 use crate::{
     ConsumerAction, ConsumerConfig, ConsumerInfo, ConsumerList, ConsumerListRequest, ConsumerNames,
-    ConsumerRequest, DeleteMessageRequest, ErrorCode, PauseRequest, Paused, PurgeRequest, Purged,
-    StreamInfo, StreamInfoPage, StreamInfoRequest, Success,
+    ConsumerRequest, ConsumerReset, DeleteMessageRequest, ErrorCode, PauseRequest, Paused,
+    PurgeRequest, Purged, ResetRequest, StreamInfo, StreamInfoPage, StreamInfoRequest, Success,
+    UnpinRequest,
 };
 
 /// A handle on a stream. Clones are cheap, and dropping it changes nothing.
@@ -183,6 +184,24 @@ impl Stream {
     pub async fn resume_consumer(&self, name: impl AsRef<str>) -> Result<(), Error> {
         let operation = self.consumer_operation("PAUSE", name.as_ref())?;
         self.context.ask::<Paused>(operation).await.map(drop)
+    }
+
+    /// Makes a consumer forget its deliveries and go on from `sequence`, or else from its first
+    /// unacknowledged message.
+    pub async fn reset_consumer(
+        &self,
+        name: impl AsRef<str>,
+        sequence: Option<u64>,
+    ) -> Result<ConsumerReset, Error> {
+        let operation = self.consumer_operation("RESET", name.as_ref())?;
+        self.context.request(operation, &ResetRequest { seq: sequence }).await
+    }
+
+    /// Takes the pin from whichever client has it in a consumer's priority `group`.
+    pub async fn unpin_consumer(&self, name: impl AsRef<str>, group: &str) -> Result<(), Error> {
+        let operation = self.consumer_operation("UNPIN", name.as_ref())?;
+        let request = UnpinRequest { group: group.to_owned() };
+        self.context.request::<serde::de::IgnoredAny>(operation, &request).await.map(drop)
     }
 
     pub(super) fn operation(&self, verb: &str) -> String {

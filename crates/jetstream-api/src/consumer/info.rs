@@ -50,6 +50,24 @@ pub struct ConsumerInfo {
     /// When this was gathered.
     #[serde(with = "field::time")]
     pub ts: Timestamp,
+    /// Its priority groups.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub priority_groups: Vec<PriorityGroupState>,
+}
+
+/// Who is pinned in a priority group.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PriorityGroupState {
+    /// The group.
+    pub group: String,
+    /// The id that the pinned client was given.
+    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
+    pub pinned_client_id: Option<String>,
+    /// When that was.
+    #[serde(with = "field::time_or_zero")]
+    pub pinned_ts: Option<Timestamp>,
 }
 
 /// A position in a consumer's deliveries and in its stream.

@@ -1,12 +1,13 @@
 //! What a stream says about itself.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::json::field::{self, is_default};
-use crate::{ClusterInfo, Page, StreamConfig};
+use crate::{ApiError, ClusterInfo, ExternalStream, Page, StreamConfig, SubjectTransform};
 
 /// A stream's settings and contents.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,9 +27,61 @@ pub struct StreamInfo {
     /// Who leads it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterInfo>,
+    /// How its copying goes, if it is a mirror.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<SourceInfo>,
+    /// The same for each of its sources.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceInfo>,
     /// When this was gathered.
     #[serde(with = "field::time")]
     pub ts: Timestamp,
+}
+
+/// How the copying from another stream goes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SourceInfo {
+    /// That stream.
+    pub name: String,
+    /// How it is reached, if it is in another account or domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<ExternalStream>,
+    /// How many messages were still to be copied when it was last heard from.
+    pub lag: u64,
+    /// How long ago that was. `None` if it has not been heard.
+    #[serde(with = "since")]
+    pub active: Option<Duration>,
+    /// Why nothing is being copied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<ApiError>,
+    /// As in the config.
+    #[serde(with = "field::text", skip_serializing_if = "Option::is_none")]
+    pub filter_subject: Option<String>,
+    /// As in the config.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subject_transforms: Vec<SubjectTransform>,
+}
+
+/// Nanoseconds, or -1 for never.
+mod since {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Duration;
+
+    pub(super) fn serialize<S: Serializer>(
+        it: &Option<Duration>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.serialize_i64(it.map_or(-1, |it| it.as_nanos().try_into().unwrap_or(i64::MAX)))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        Ok(u64::try_from(i64::deserialize(from)?).ok().map(Duration::from_nanos))
+    }
 }
 
 /// What a stream holds.

@@ -82,10 +82,10 @@ impl Admin<'_> {
         entries: &Entries,
         config: &StreamConfig,
         limits: &AccountLimits,
-    ) -> Result<(), ErrorCode> {
+    ) -> Result<(), ApiError> {
         let old = entries.get(self.tenant.name(), &config.name).map(|old| &old.config);
         rules::account::check_room(config, old, limits, self.tenant.holdings(config.storage))?;
-        entries.check_subjects(self.tenant.name(), config)
+        entries.check_beside_others(self.tenant.name(), config)
     }
 
     fn entry(&self, name: &str) -> Result<Option<Entry>, ApiError> {

@@ -80,7 +80,9 @@ impl Request<'_> {
 
 pub(crate) fn advise(event: impl Event, out: &mut Outbox, cx: &mut Context<'_>) {
     let id = format!("{:016X}{:06X}", cx.env.random(), cx.env.random() >> 40);
-    out.advise(&event.subject(), &Advisory::new(id, timestamp(cx.now), event));
+    let (subject, mut advisory) = (event.subject(), Advisory::new(id, timestamp(cx.now), event));
+    advisory.domain.clone_from(&cx.options.domain);
+    out.advise(&subject, &advisory);
 }
 
 /// Runs `work` outside any stream, and publishes in `account` what it has queued.

@@ -2,8 +2,8 @@
 
 use gnatwire_jetstream_api::{
     ApiError, ConsumerInfo, ConsumerList, ConsumerListRequest, ConsumerNames, DeleteMessageRequest,
-    ErrorCode, MessageResponse, Page, PauseRequest, Paused, Placement, Purged, StepDownRequest,
-    Success,
+    ErrorCode, MessageResponse, Page, PauseRequest, Paused, Placement, Purged, ResetRequest,
+    StepDownRequest, Success, UnpinRequest, read_request,
 };
 
 use super::operation::{Operation, Request};
@@ -97,6 +97,17 @@ fn serve(
             (paused.paused, paused.pause_until, paused.pause_remaining) =
                 (left.is_some(), pause_until, left);
             request.ok(&paused)
+        }
+        Operation::ConsumerUnpin => {
+            let body: UnpinRequest = read_request(request.packet.payload, cx.options.strict)?;
+            stream.with_consumers(cx, |all, turn| all.unpin(name, &body.group, turn))?;
+            request.ok(&serde_json::Map::new())
+        }
+        Operation::ConsumerReset => {
+            let ResetRequest { seq, .. } = request.body(cx)?;
+            let mut reset = stream.with_consumers(cx, |all, turn| all.reset(name, seq, turn))?;
+            reset.info.cluster = stream.cluster();
+            request.ok(&reset)
         }
         Operation::ConsumerNames => {
             let ConsumerListRequest { offset, .. } = request.body(cx)?;

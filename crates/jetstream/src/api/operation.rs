@@ -127,7 +127,11 @@ impl Operation {
     pub(super) fn removes(self) -> bool {
         matches!(
             self,
-            Self::StreamDelete | Self::StreamPurge | Self::ConsumerDelete | Self::AccountPurge
+            Self::StreamDelete
+                | Self::StreamPurge
+                | Self::ConsumerDelete
+                | Self::ConsumerReset
+                | Self::AccountPurge
         )
     }
 
@@ -135,8 +139,6 @@ impl Operation {
         Some(match self {
             Self::StreamSnapshot => ErrorCode::StreamSnapshot.with("snapshots are not supported"),
             Self::StreamRestore => ErrorCode::StreamRestore.with("snapshots are not supported"),
-            Self::ConsumerUnpin => ErrorCode::BadRequest.with("priority groups are not supported"),
-            Self::ConsumerReset => ErrorCode::ConsumerInvalidReset.with("resets are not supported"),
             _ => return None,
         })
     }

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use gnatwire_core::accounts;
-use gnatwire_jetstream_api::{ErrorCode, Page, StreamConfig, StreamListRequest, StreamNames};
+use gnatwire_jetstream_api::{
+    ApiError, ErrorCode, Page, StreamConfig, StreamListRequest, StreamNames,
+};
 use gnatwire_store::{LogId, Time};
 use gnatwire_subject::Filter;
 
 use crate::api::Wanted;
 use crate::rules::account::{Holdings, check_room};
+use crate::rules::feeds::check_no_cycle;
 
 /// One stream.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -162,7 +165,7 @@ impl Entries {
 
     /// Checks that a stream of a cluster, new or not, fits beside the account's others. A tier's
     /// limits are for one replica of each of its streams, and an account's own for all replicas.
-    pub fn admit(&self, account: &str, wanted: &Wanted) -> Result<(), ErrorCode> {
+    pub fn admit(&self, account: &str, wanted: &Wanted) -> Result<(), ApiError> {
         let Wanted { config, limits, is_tiered } = wanted;
         let counts = |it: &&StreamConfig| !is_tiered || it.num_replicas == config.num_replicas;
         let reserves = |it: &StreamConfig| {
@@ -185,7 +188,17 @@ impl Entries {
         }
         let old = self.get(account, &config.name).map(|entry| &entry.config).filter(counts);
         check_room(&weighed(config), old.map(weighed).as_ref(), limits, held)?;
-        self.check_subjects(account, config)
+        self.check_beside_others(account, config)
+    }
+
+    /// Checks the subjects of `config`, and that no message would be copied in a circle.
+    pub(crate) fn check_beside_others(
+        &self,
+        account: &str,
+        config: &StreamConfig,
+    ) -> Result<(), ApiError> {
+        self.check_subjects(account, config)?;
+        check_no_cycle(config, |name| self.get(account, name).map(|entry| &entry.config))
     }
 
     pub(crate) fn begun(&self) -> &BTreeSet<LogId> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{AckPolicy, AckSubject, Retention};
+use gnatwire_jetstream_api::{AckSubject, Retention};
 use gnatwire_store::Sequence;
 use serde::Deserialize;
 
@@ -112,9 +112,9 @@ impl Consumer {
     }
 
     #[inline]
-    fn settle(&mut self, seq: Sequence, settled: &mut Vec<Sequence>, turn: &Turn<'_>) {
+    pub(super) fn settle(&mut self, seq: Sequence, settled: &mut Vec<Sequence>, turn: &Turn<'_>) {
         let frees = turn.config.retention != Retention::Limits;
-        if self.settings.config.ack_policy == AckPolicy::All {
+        if self.settings.acks_all() {
             if self.progress.lowest_unsettled().is_some_and(|lowest| lowest <= seq) {
                 if frees {
                     settled.extend(self.progress.unsettled_up_to(seq));

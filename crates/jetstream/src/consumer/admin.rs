@@ -11,15 +11,14 @@ use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
 use jiff::Timestamp;
 
-use super::advisories::random_name;
 use super::cursor::Cursor;
-use super::limits::MAX_CONSUMERS;
+use super::limits::{MAX_CONSUMERS, MAX_DIRECT};
 use super::machine::{Consumer, Logging, Outlet};
 use super::progress::Progress;
 use super::settings::Settings;
 use super::{Change, Consumers, Id};
 use crate::rules;
-use crate::turn::Turn;
+use crate::turn::{Turn, random_name};
 
 /// A request to create or update a consumer, as it arrived.
 #[derive(Debug, Clone, Copy)]
@@ -61,7 +60,7 @@ impl CreateConsumer<'_> {
     }
 }
 
-fn store_failed(error: StoreError) -> ApiError {
+pub(super) fn store_failed(error: StoreError) -> ApiError {
     ErrorCode::StreamGeneral.with(error)
 }
 
@@ -79,6 +78,14 @@ impl Consumers {
         turn: &mut Turn<'_>,
     ) -> Result<ConsumerInfo, ApiError> {
         let (mut config, pedantic) = (request.config(turn.config)?, request.body.pedantic);
+        let is_for_feed = config.direct && config.sourcing;
+        if let Some(name) = config.name.as_mut().filter(|_| is_for_feed) {
+            match turn.config.retention {
+                // An earlier one may still be there.
+                Retention::Limits => *name = format!("{name}-{}", random_name(8, turn.env)),
+                _ => rules::consumer::make_reliable(&mut config),
+            }
+        }
         let existing = config.name.as_ref().and_then(|name| self.roster.find(name.as_bytes()));
         // An update that leaves the durable name out must not make the consumer an ephemeral one,
         // which would vanish with its progress.
@@ -114,6 +121,9 @@ impl Consumers {
             (None, _) => self.add(settings, request.limits, turn)?,
             (Some(id), action) => self.update(id, settings, action, turn)?,
         };
+        if is_for_feed && existing.is_some() {
+            self.start_again(id, None, turn)?;
+        }
         self.describe(id, turn)
     }
 
@@ -123,11 +133,14 @@ impl Consumers {
         limits: &AccountLimits,
         turn: &mut Turn<'_>,
     ) -> Result<Id, ApiError> {
-        let count = self.count();
-        if count >= MAX_CONSUMERS
-            || rules::account::max_consumers(turn.config, limits)
-                .is_some_and(|max| count as u64 >= max)
-        {
+        let is_full = match settings.config.direct {
+            true => self.roster.hidden >= MAX_DIRECT,
+            false => {
+                let most = rules::account::max_consumers(turn.config, limits);
+                self.count() >= MAX_CONSUMERS || most.is_some_and(|max| self.count() as u64 >= max)
+            }
+        };
+        if is_full {
             return Err(ErrorCode::MaximumConsumersLimit.into());
         }
         self.check_work_queue(&settings, None, turn.config)?;
@@ -181,7 +194,9 @@ impl Consumers {
         }
         rules::consumer::admit_update(&old.config, &new.config)?;
         old.extensions.check_update(&new.extensions)?;
-        let moves = new.config.deliver_subject != old.config.deliver_subject;
+        // A stream that begins again has given up its last subject, which may not be known here yet.
+        let moves =
+            new.config.deliver_subject != old.config.deliver_subject && !old.config.sourcing;
         if moves && matches!(&consumer.outlet, Outlet::Push(push) if push.is_bound()) {
             return Err(ErrorCode::ConsumerNameExist.into());
         }
@@ -202,6 +217,7 @@ impl Consumers {
         let old = std::mem::replace(&mut consumer.settings, new);
         consumer.progress.pending.retime(&consumer.settings);
         consumer.pace.reset();
+        consumer.follow_policy(&old, turn);
         consumer.active_at = turn.now;
         consumer.recall_letters(turn);
         if refilters && let Err(error) = consumer.drop_parked_strays(turn) {
@@ -217,7 +233,7 @@ impl Consumers {
     }
 
     /// Logs a consumer whose config is new, unless it can stay out of the log.
-    fn log_config(&mut self, id: Id, turn: &mut Turn<'_>) {
+    pub(super) fn log_config(&mut self, id: Id, turn: &mut Turn<'_>) {
         let Some(consumer) = self.roster.get_mut(id) else { return };
         if consumer.logging == Logging::Off {
             if consumer.settings.is_disposable(turn.config) {
@@ -299,24 +315,33 @@ impl Consumers {
         limit: usize,
         turn: &mut Turn<'_>,
     ) -> Result<Vec<ConsumerInfo>, ApiError> {
-        let page = self.roster.ids().into_iter().skip(offset).take(limit);
-        page.map(|id| self.describe(id, turn)).collect()
+        let page: Vec<_> = self.roster.listed().skip(offset).take(limit).map(|it| it.0).collect();
+        page.into_iter().map(|id| self.describe(id, turn)).collect()
     }
 
     /// The names, in order.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.roster.iter().map(|(_, consumer)| &*consumer.name)
+        self.roster.listed().map(|(_, consumer)| &*consumer.name)
     }
 
     pub(crate) fn count(&self) -> usize {
-        self.roster.len()
+        self.roster.len() - self.roster.hidden
     }
 
-    fn id_of(&mut self, name: &str) -> Result<Id, ErrorCode> {
+    /// Whether a mirror answers this stream's direct gets too.
+    pub(crate) fn has_direct_mirror(&self) -> bool {
+        self.roster.direct_mirrors > 0
+    }
+
+    pub(super) fn id_of(&mut self, name: &str) -> Result<Id, ErrorCode> {
         self.roster.find(name.as_bytes()).ok_or(ErrorCode::ConsumerNotFound)
     }
 
-    fn describe(&mut self, id: Id, turn: &mut Turn<'_>) -> Result<ConsumerInfo, ApiError> {
+    pub(super) fn describe(
+        &mut self,
+        id: Id,
+        turn: &mut Turn<'_>,
+    ) -> Result<ConsumerInfo, ApiError> {
         // Looking may reveal that a subscriber has come or gone.
         self.agenda.wake(id);
         let consumer = self.roster.get_mut(id).ok_or(ErrorCode::ConsumerNotFound)?;
@@ -340,11 +365,11 @@ impl Consumers {
                 ErrorCode::StreamUpdate.with(format_args!("consumer {:?}: {why}", consumer.name))
             })?;
         }
-        let limits = &new.consumer_limits;
-        if *limits == old.consumer_limits {
+        if new.consumer_limits == old.consumer_limits {
             return Ok(());
         }
         let exceeds = |config: &ConsumerConfig| {
+            let limits = rules::consumer::limits_for(config, new);
             limits.inactive_threshold.is_some_and(|max| config.inactive_threshold > Some(max))
                 || limits
                     .max_ack_pending
@@ -364,7 +389,8 @@ impl Consumers {
     pub(crate) fn stream_updated(&mut self, turn: &mut Turn<'_>) {
         for id in self.roster.ids() {
             let Some(consumer) = self.roster.get_mut(id) else { continue };
-            let (replicas, most) = (&mut consumer.settings.config.num_replicas, turn.config.num_replicas);
+            let (replicas, most) =
+                (&mut consumer.settings.config.num_replicas, turn.config.num_replicas);
             let has_too_many = *replicas > most.max(1);
             *replicas = most.max(1).min(*replicas);
             if has_too_many || consumer.logging == Logging::Off {

@@ -10,25 +10,20 @@ use super::clock::timestamp;
 use super::limits::MAX_REASON_BYTES;
 use super::machine::Consumer;
 use super::pending::Entry;
-use crate::turn::{Environment, Turn};
+use crate::turn::{Turn, random_name};
 
-/// `length` random letters and digits.
-pub(super) fn random_name(length: usize, env: &mut dyn Environment) -> String {
-    let mut random = fastrand::Rng::with_seed(env.random());
-    (0..length).map(|_| random.alphanumeric()).collect()
-}
-
-fn publish(event: impl Event, turn: &mut Turn<'_>) {
+pub(super) fn publish(event: impl Event, turn: &mut Turn<'_>) {
     let subject = event.subject();
     // Most are never read, and a nak should not cost a JSON document.
     if turn.env.has_interest(subject.as_bytes()) {
-        let advisory = Advisory::new(random_name(22, turn.env), timestamp(turn.now), event);
+        let mut advisory = Advisory::new(random_name(22, turn.env), timestamp(turn.now), event);
+        advisory.domain.clone_from(&turn.env.address().domain);
         turn.out.advise(&subject, &advisory);
     }
 }
 
 impl Consumer {
-    fn names(&self, turn: &Turn<'_>) -> (String, String) {
+    pub(super) fn names(&self, turn: &Turn<'_>) -> (String, String) {
         (turn.config.name.clone(), self.name.to_string())
     }
 
@@ -36,7 +31,9 @@ impl Consumer {
         let mut event = ConsumerAction::default();
         (event.stream, event.consumer) = self.names(turn);
         event.action = action;
-        publish(event, turn);
+        if !self.settings.config.direct {
+            publish(event, turn);
+        }
     }
 
     pub(super) fn advise_pause(&self, turn: &mut Turn<'_>) {

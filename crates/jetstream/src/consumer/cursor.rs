@@ -59,6 +59,11 @@ impl Cursor {
         Ok(cursor)
     }
 
+    /// A cursor whose next message is the first match from `next` on.
+    pub(super) fn at(next: Sequence) -> Self {
+        Self { next, ..Self::default() }
+    }
+
     pub(super) fn next(&self) -> Sequence {
         self.next
     }

@@ -7,6 +7,7 @@ use super::limits::MAX_LETTERS;
 use super::machine::{Consumer, Outlet};
 use super::progress::Event;
 use super::{Scratch, push, status};
+use crate::address::Address;
 use crate::outbox::{After, Purpose};
 use crate::packet::Packet;
 use crate::turn::Turn;
@@ -57,10 +58,12 @@ impl Consumer {
                 return Ok(Stop::Full);
             }
             match self.choose(turn)? {
-                Choice::Send { seq, deliveries } => self.send(seq, deliveries, scratch, turn)?,
+                Choice::Send { seq, deliveries } if self.choose_pull(turn)? => {
+                    self.send(seq, deliveries, scratch, turn)?;
+                }
                 Choice::GaveUp => {}
                 Choice::TooManyPending => break,
-                Choice::Nothing => {
+                Choice::Send { .. } | Choice::Nothing => {
                     if let Outlet::Pull(pulls) = &mut self.outlet {
                         pulls.ran_dry(turn.out);
                     }
@@ -68,6 +71,7 @@ impl Consumer {
                 }
             }
         }
+        self.ask_for_acks(turn);
         Ok(Stop::Waiting)
     }
 
@@ -136,18 +140,26 @@ impl Consumer {
         ack.consumer_seq = self.progress.delivered().delivery.saturating_add(1);
         let ahead = ahead + self.progress.pending.undelivered() as u64;
         ack.pending = ahead.saturating_sub(is_first.into());
+        if let address @ Address { is_spelt_out: true, .. } = turn.env.address() {
+            ack.domain = address.domain.as_deref().map(str::as_bytes);
+            ack.account_hash = Some(address.account_hash.as_bytes());
+        }
         scratch.reply.clear();
         ack.write(&mut scratch.reply);
-        let (headers, payload) = if config.headers_only {
-            scratch.bytes.clear();
-            scratch.bytes.extend_from_slice(message.headers);
-            let mut digits = itoa::Buffer::new();
-            let size = digits.format(message.payload.len());
-            status::add_field(&mut scratch.bytes, header::MSG_SIZE, size.as_bytes());
-            (&scratch.bytes[..], &[][..])
-        } else {
-            (message.headers, message.payload)
-        };
+        let pin = if let Outlet::Pull(pulls) = &self.outlet { pulls.pin.as_ref() } else { None };
+        let (mut headers, mut payload) = (message.headers, message.payload);
+        if config.headers_only || pin.is_some() {
+            headers.clone_into(&mut scratch.bytes);
+            if config.headers_only {
+                let mut digits = itoa::Buffer::new();
+                let size = digits.format(std::mem::take(&mut payload).len());
+                status::add_field(&mut scratch.bytes, header::MSG_SIZE, size.as_bytes());
+            }
+            if let Some(pin) = pin {
+                status::add_field(&mut scratch.bytes, header::PIN_ID, pin.id.as_bytes());
+            }
+            headers = &scratch.bytes;
+        }
         let size =
             (message.subject.len() + scratch.reply.len() + headers.len() + payload.len()) as u64;
 

@@ -62,3 +62,7 @@ pub(super) const MAX_LETTER_SOURCES: usize = 10_000;
 /// Deliveries are logged as ranges and replayed one by one, so each counts as this many bytes of log.
 /// That bounds a restart to about half a million of them.
 pub(super) const DELIVERY_REPLAY_COST: u64 = 64;
+
+/// Consumers of one stream that feed other streams and are not listed. `max_consumers` does not
+/// count them.
+pub(super) const MAX_DIRECT: usize = 10_000;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gnatwire_jetstream_api::advisory::UnpinReason;
 use gnatwire_jetstream_api::{ConsumerInfo, SequenceInfo};
 use gnatwire_store::{Sequence, StoreError, Time};
 
@@ -109,6 +110,7 @@ impl Consumer {
             self.progress.letters.deadline(),
             self.pace.deadline(),
             self.idle_deadline(),
+            self.pin_deadline(),
         ]
         .into_iter()
         .fold(outlet, earlier)
@@ -121,6 +123,9 @@ impl Consumer {
         if self.paused && self.settings.pause_until <= turn.now {
             self.paused = false;
             self.advise_pause(turn);
+        }
+        if self.pin_deadline().is_some_and(|deadline| deadline <= turn.now) {
+            self.unpin(UnpinReason::Timeout, turn);
         }
         let delivered = self.progress.delivered();
         match &mut self.outlet {
@@ -195,7 +200,7 @@ impl Consumer {
         }
         info.paused = self.settings.pause_until > turn.now;
         info.pause_remaining = info.paused.then(|| self.settings.pause_until.since(turn.now));
-        info.ts = timestamp(turn.now);
+        (info.ts, info.priority_groups) = (timestamp(turn.now), self.group_states());
         Ok(info)
     }
 }

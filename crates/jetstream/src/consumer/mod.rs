@@ -7,8 +7,8 @@
 //!
 //! | Files | Hold |
 //! |---|---|
-//! | `admin`, `pull`, `acks`, `removal` | What comes in |
-//! | `delivery`, `departures`, `push`, `pace`, `redelivery`, `status`, `advisories` | What goes out, and when |
+//! | `admin`, `reset`, `pull`, `acks`, `removal` | What comes in |
+//! | `delivery`, `departures`, `priority`, `push`, `pace`, `redelivery`, `status`, `advisories` | What goes out, and when |
 //! | `retention` | Work queues and interest streams |
 //! | `extensions`, `letters`, `order` | What nats-server lacks: dead letters, and per-key order |
 //! | `machine`, `settings`, `progress`, `cursor`, `pending` | One consumer's state |
@@ -34,11 +34,13 @@ mod notes;
 mod order;
 mod pace;
 mod pending;
+mod priority;
 mod progress;
 mod pull;
 mod push;
 mod redelivery;
 mod removal;
+mod reset;
 mod retention;
 mod roster;
 mod settings;
@@ -67,14 +69,17 @@ use crate::turn::Turn;
 /// The first byte of every note and checkpoint key of the consumers.
 pub(crate) const TAG: u8 = b'C';
 
+/// The metadata by which a mirror's consumer says that the mirror answers direct gets too.
+pub(crate) const MIRROR_DIRECT: &str = "_nats.mirror.direct";
+
 /// How long a consumer waits after a read that failed for want of space or descriptors.
 const READ_RETRY: Duration = Duration::from_millis(100);
 
 /// What the shell has to do about its subscriptions.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Change {
-    /// Listen for this consumer's pulls, acks and flow control replies
-    /// (`$JS.FC.<stream>.<consumer>.*`). Also reported for each consumer that `recovered` finds.
+    /// Listen for this consumer's pulls, acks and flow control replies.
+    /// Also reported for each consumer that `recovered` finds.
     Created(String),
     /// Stop listening for them.
     Deleted(String),

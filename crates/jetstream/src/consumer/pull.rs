@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::clock::earlier;
 use super::limits::{MAX_WAITING, MIN_HEARTBEAT};
 use super::machine::{Consumer, Outlet};
+use super::priority::{self, Claim, Pin};
 use super::progress::Mark;
 use super::{Consumers, status};
 use crate::outbox::Outbox;
@@ -29,6 +30,7 @@ struct Pull {
     heard_at: Time,
     /// The round in which its requester was last seen to listen.
     checked: u64,
+    claim: Claim,
 }
 
 impl Pull {
@@ -57,6 +59,7 @@ pub(super) struct Pulls {
     /// Whether a pull with `no_wait` may be among them.
     any_no_wait: bool,
     round: u64,
+    pub pin: Option<Pin>,
 }
 
 impl Pulls {
@@ -83,10 +86,44 @@ impl Pulls {
             heartbeat: request.idle_heartbeat.map(|interval| interval.max(MIN_HEARTBEAT)),
             heard_at: now,
             checked: self.round,
+            claim: Claim::of(request),
         };
         self.due = earlier(self.deadline(), pull.deadline());
         self.any_no_wait |= pull.no_wait;
-        self.queue.push_back(pull);
+        self.enqueue(pull);
+    }
+
+    /// Puts it behind all of its own priority.
+    #[inline]
+    fn enqueue(&mut self, pull: Pull) {
+        let is_ahead = |other: &Pull| other.claim.priority <= pull.claim.priority;
+        match self.queue.back().is_none_or(is_ahead) {
+            true => self.queue.push_back(pull),
+            false => self.queue.insert(self.queue.partition_point(is_ahead), pull),
+        }
+    }
+
+    /// Gives the turn to the first pull that has a listener and `qualifies`, and returns its claim.
+    pub(super) fn bring_forward(
+        &mut self,
+        qualifies: impl Fn(&Claim) -> bool,
+        turn: &Turn<'_>,
+    ) -> Option<&mut Claim> {
+        loop {
+            let at = self.queue.iter().position(|pull| qualifies(&pull.claim))?;
+            let pull = self.queue.remove(at)?;
+            if pull.checked == self.round || turn.env.has_interest(&pull.reply) {
+                self.queue.push_front(Pull { checked: self.round, ..pull });
+                return self.queue.front_mut().map(|pull| &mut pull.claim);
+            }
+        }
+    }
+
+    /// Ends the pulls that gave a pin.
+    pub(super) fn end_pinned(&mut self, out: &mut Outbox) {
+        self.queue.retain(|pull| {
+            pull.claim.pin.as_ref().inspect(|_| pull.end(Status::WRONG_PIN, out)).is_none()
+        });
     }
 
     /// Ends the pulls that have expired, and sends heartbeats. Returns whether any ended.
@@ -164,8 +201,9 @@ impl Pulls {
                 pull.end(Status::BATCH_COMPLETED, out);
             }
             self.queue.pop_front();
-        } else if self.queue.len() > 1 {
-            self.queue.rotate_left(1);
+        } else if let Some(pull) = (self.queue.len() > 1).then(|| self.queue.pop_front()).flatten()
+        {
+            self.enqueue(pull);
         }
     }
 
@@ -225,11 +263,17 @@ impl Consumer {
                 return Ok(());
             }
         };
+        if let Some(refusal) = priority::renew(&mut pulls.pin, &request, turn.now) {
+            status::send(turn.out, reply, refusal, &[]);
+            return Ok(());
+        }
         if request.no_wait {
             let ahead = self.progress.cursor.count(&self.settings, turn.store)?;
             let pending = &self.progress.pending;
             let refusal = match ahead + (pending.repeats() + pending.undelivered()) as u64 {
                 0 => request.expires.is_none().then_some(Status::NO_MESSAGES),
+                // Those that wait may not be served before it.
+                _ if !config.priority_groups.is_empty() => None,
                 available => pulls.will_take(available, turn).then_some(Status::REQUESTS_PENDING),
             };
             if let Some(refusal) = refusal {
@@ -255,11 +299,9 @@ impl Consumer {
 /// The pull in `body`, or the status and detail that refuse it.
 fn read_pull(body: &[u8], config: &ConsumerConfig) -> Result<PullRequest, (Status, String)> {
     let bad = |why: &str| (Status::BAD_REQUEST, why.to_owned());
-    let pull = PullRequest::parse(body).map_err(|error| bad(&error.to_string()))?;
-    if pull.min_pending.is_some() || pull.min_ack_pending.is_some() {
-        Err(bad("Not a Overflow Priority consumer"))
-    } else if pull.id.is_some() {
-        Err(bad("Not a Pinned Client Priority consumer"))
+    let mut pull = PullRequest::parse(body).map_err(|error| bad(&error.to_string()))?;
+    if let Err(why) = priority::admit(&mut pull, config) {
+        Err(bad(why))
     } else if let Some(max) = config.max_batch.filter(|&max| pull.batch as u64 > max) {
         Err((Status::EXCEEDED_MAX_BATCH, max.to_string()))
     } else if let Some(max) = config.max_expires.filter(|&max| pull.expires > Some(max)) {

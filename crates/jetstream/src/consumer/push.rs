@@ -1,16 +1,17 @@
 //! Pushing: whether anyone listens, heartbeats, and flow control.
 
-use gnatwire_jetstream_api::Status;
-use gnatwire_store::Time;
+use gnatwire_jetstream_api::{AckPolicy, Status, header};
+use gnatwire_store::{Sequence, Time};
 
-use super::advisories::random_name;
 use super::limits::MIN_HEARTBEAT;
-use super::machine::Outlet;
+use super::machine::{Consumer, Outlet};
 use super::progress::Mark;
 use super::settings::Settings;
 use super::{Consumers, Id, status};
+use crate::headers;
 use crate::outbox::After;
-use crate::turn::Turn;
+use crate::packet::Packet;
+use crate::turn::{Turn, random_name};
 
 /// The bytes that flow control lets out unanswered. Each answer doubles that, up to the second.
 const FIRST_WINDOW: u64 = 2 << 20;
@@ -33,11 +34,20 @@ pub(super) struct Push {
     window: u64,
     in_flight: u64,
     question: Option<Question>,
+    /// Whether anything has been sent since the last question.
+    has_news: bool,
 }
 
 impl Default for Push {
     fn default() -> Self {
-        Self { bound: false, heard_at: Time(0), window: FIRST_WINDOW, in_flight: 0, question: None }
+        Self {
+            bound: false,
+            heard_at: Time(0),
+            window: FIRST_WINDOW,
+            in_flight: 0,
+            question: None,
+            has_news: false,
+        }
     }
 }
 
@@ -77,8 +87,13 @@ impl Push {
         if self.deadline(settings).is_some_and(|due| due <= turn.now) {
             let stalled = self.question.as_ref().map(|question| question.subject.as_bytes());
             status::heartbeat(turn.out, target(settings), delivered, stalled);
-            self.heard_at = turn.now;
+            (self.heard_at, self.has_news) = (turn.now, true);
         }
+    }
+
+    /// Forgets what has been sent and asked.
+    pub(super) fn start_again(&mut self) {
+        *self = Self { bound: self.bound, heard_at: self.heard_at, ..Self::default() };
     }
 
     /// The receiver has been sent `size` bytes. Half way through the window it is asked to answer.
@@ -90,7 +105,7 @@ impl Push {
         settings: &Settings,
         turn: &mut Turn<'_>,
     ) {
-        self.heard_at = turn.now;
+        (self.heard_at, self.has_news) = (turn.now, true);
         if settings.config.flow_control {
             self.in_flight = self.in_flight.saturating_add(size);
             if self.question.is_none() && self.in_flight > self.window / 2 {
@@ -100,31 +115,56 @@ impl Push {
     }
 
     fn ask(&mut self, name: &str, settings: &Settings, turn: &mut Turn<'_>) {
-        let subject = format!("$JS.FC.{}.{name}.{}", turn.config.name, random_name(4, turn.env));
+        let prefix = turn.env.address().flow_control(&turn.config.name, name);
+        let subject = format!("{prefix}.{}", random_name(4, turn.env));
         let (to, block) = (target(settings), status::block(Status::FLOW_CONTROL, &[]));
         turn.out.send(After::Visible, to, to, Some(subject.as_bytes()), &block, &[]);
-        self.question = Some(Question { subject, bytes: self.in_flight });
+        (self.question, self.has_news) = (Some(Question { subject, bytes: self.in_flight }), false);
     }
 
-    fn answered(&mut self, subject: &[u8]) {
-        if let Some(question) = self.question.take_if(|q| q.subject.as_bytes() == subject) {
+    /// Says whether that is the subject of the open question.
+    fn answered(&mut self, subject: &[u8]) -> bool {
+        let question = self.question.take_if(|q| q.subject.as_bytes() == subject);
+        question.is_some_and(|question| {
             self.in_flight = self.in_flight.saturating_sub(question.bytes);
             self.window = (self.window * 2).min(MAX_WINDOW);
+            true
+        })
+    }
+}
+
+impl Consumer {
+    /// Where flow control acknowledges, it asks after each run of deliveries, and after a heartbeat.
+    #[inline]
+    pub(super) fn ask_for_acks(&mut self, turn: &mut Turn<'_>) {
+        if self.settings.config.ack_policy == AckPolicy::FlowControl
+            && let Outlet::Push(push) = &mut self.outlet
+            && push.bound
+            && push.has_news
+            && push.question.is_none()
+            && self.progress.pending.in_flight() > 0
+        {
+            push.ask(&self.name, &self.settings, turn);
         }
     }
 }
 
 impl Consumers {
-    /// A message on `$JS.FC.<stream>.<consumer>.*`.
-    pub(crate) fn flow_control(&mut self, subject: &[u8], _turn: &mut Turn<'_>) {
-        let name = subject.rsplit(|&byte| byte == b'.').nth(1).unwrap_or_default();
-        if let Some(id) = self.roster.find(name)
-            && let Some(consumer) = self.roster.get_mut(id)
-            && let Outlet::Push(push) = &mut consumer.outlet
+    /// An answer to a flow-control request.
+    pub(crate) fn flow_control(&mut self, answer: &Packet<'_>, turn: &mut Turn<'_>) {
+        let name = answer.subject.rsplit(|&byte| byte == b'.').nth(1).unwrap_or_default();
+        let Some(id) = self.roster.find(name) else { return };
+        let Some(consumer) = self.roster.get_mut(id) else { return };
+        let Outlet::Push(push) = &mut consumer.outlet else { return };
+        if push.answered(answer.subject)
+            && consumer.settings.config.ack_policy == AckPolicy::FlowControl
+            && let Some(last) = headers::number(headers::value(answer.headers, header::LAST_STREAM))
+            && !consumer.progress.is_undelivered(Sequence(last))
         {
-            push.answered(subject);
-            self.agenda.wake(id);
+            consumer.settle(Sequence(last), &mut self.scratch.settled, turn);
+            self.release_settled(turn);
         }
+        self.agenda.wake(id);
     }
 
     /// A subscription that matches this watched subject came or went.

@@ -1,7 +1,6 @@
 //! Following the stream as messages come and go. No removal moves a consumer past a message that
 //! remains, or settles one.
 
-use gnatwire_jetstream_api::AckPolicy;
 use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
 
@@ -24,8 +23,7 @@ impl Consumer {
             return false;
         }
         // The two differ only in where they leave the floor.
-        let as_ack_all = self.settings.config.ack_policy == AckPolicy::All
-            && self.progress.lowest_unsettled() == Some(seq);
+        let as_ack_all = self.settings.acks_all() && self.progress.lowest_unsettled() == Some(seq);
         self.record(if as_ack_all { Event::SettledUpTo } else { Event::Settled }, seq, turn.now);
         true
     }

@@ -26,6 +26,10 @@ pub(super) struct Roster {
     unfiltered: BTreeSet<Id>,
     /// Acks come in runs, so the last consumer found is tried first.
     recent: Id,
+    /// How many are direct, and so not listed.
+    pub hidden: usize,
+    /// How many feed a mirror that answers direct gets.
+    pub direct_mirrors: usize,
 }
 
 impl Roster {
@@ -55,6 +59,11 @@ impl Roster {
     /// In the order of their names.
     pub(super) fn iter(&self) -> impl Iterator<Item = (Id, &Consumer)> {
         self.by_name.values().filter_map(|&id| Some((id, self.get(id)?)))
+    }
+
+    /// Those that clients are shown.
+    pub(super) fn listed(&self) -> impl Iterator<Item = (Id, &Consumer)> {
+        self.iter().filter(|(_, consumer)| !consumer.settings.config.direct)
     }
 
     pub(super) fn ids(&self) -> Vec<Id> {
@@ -99,6 +108,8 @@ impl Roster {
             self.unfiltered.insert(id);
         }
         let filters = filters.iter().map(|filter| self.by_filter.insert(filter, id)).collect();
+        self.hidden += usize::from(consumer.settings.config.direct);
+        self.direct_mirrors += usize::from(consumer.settings.feeds_direct_mirror());
         self.by_name.insert(consumer.name.clone(), id);
         let member = Some(Box::new(Member { consumer, filters }));
         match self.members.get_mut(id.0) {
@@ -114,6 +125,8 @@ impl Roster {
             self.by_filter.remove(filter);
         }
         self.unfiltered.remove(&id);
+        self.hidden -= usize::from(consumer.settings.config.direct);
+        self.direct_mirrors -= usize::from(consumer.settings.feeds_direct_mirror());
         self.by_name.remove(&consumer.name);
         self.free.push(id);
         Some(consumer)

@@ -50,6 +50,15 @@ impl Settings {
         self.config.ack_policy != AckPolicy::None
     }
 
+    /// Whether an ack covers every earlier message too.
+    pub(super) fn acks_all(&self) -> bool {
+        matches!(self.config.ack_policy, AckPolicy::All | AckPolicy::FlowControl)
+    }
+
+    pub(super) fn feeds_direct_mirror(&self) -> bool {
+        self.config.sourcing && self.config.metadata.contains_key(super::MIRROR_DIRECT)
+    }
+
     /// How long the receiver has to acknowledge a message's first, second or later delivery.
     pub(super) fn wait(&self, deliveries: u64) -> Duration {
         let backoff = &self.config.backoff;
@@ -82,12 +91,11 @@ impl Settings {
 
     /// Whether this is an ordered consumer or the like: its client makes another if it goes, and
     /// no message is kept for its sake. With replicas it has to outlive a change of leader, which its
-    /// client would take many seconds to notice.
+    /// client would take many seconds to notice; a mirror or source notices soon.
     pub(super) fn is_disposable(&self, stream: &StreamConfig) -> bool {
         !self.config.is_durable()
-            && self.config.mem_storage
             && !self.needs_acks()
             && stream.retention == Retention::Limits
-            && stream.num_replicas <= 1
+            && (self.config.direct || (self.config.mem_storage && stream.num_replicas <= 1))
     }
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use gnatwire_jetstream_api::{
-    AckLimit, AckPolicy, ApiError, ConsumerConfig, DeliverPolicy, DurationText, ErrorCode,
-    PriorityPolicy, Retention, StreamConfig,
+    AckLimit, AckPolicy, ApiError, ConsumerConfig, ConsumerLimits, DeliverPolicy, DurationText,
+    ErrorCode, PriorityPolicy, Retention, StreamConfig,
 };
 use gnatwire_subject::Filter;
 
 use super::{
-    Limits, MAX_DESCRIPTION_BYTES, Named, adjust, ceiling, check_name, filters, metadata, refuse,
-    refuse_first, refuse_unsupported,
+    Limits, MAX_DESCRIPTION_BYTES, Named, adjust, ceiling, check_name, filters, metadata, priority,
+    refuse, refuse_first,
 };
 
 const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
@@ -18,6 +18,7 @@ const DEFAULT_MAX_ACK_PENDING: u64 = 1000;
 const DEFAULT_MAX_WAITING: u64 = 512;
 const DEFAULT_INACTIVE_THRESHOLD: Duration = Duration::from_secs(5);
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(100);
+const FLOW_CONTROL_HEARTBEAT: Duration = Duration::from_secs(1);
 const SHORTEST_MAX_EXPIRES: Duration = Duration::from_millis(1);
 
 /// Checks the settings of a consumer of `stream`, and fills in the defaults. `name` becomes the
@@ -33,7 +34,10 @@ pub(crate) fn admit(
     let too_many = config.num_replicas > stream.num_replicas.max(1);
     refuse(too_many && stream.num_replicas <= 1, ErrorCode::StreamReplicasNotSupported)?;
     refuse(too_many, ErrorCode::ConsumerReplicasExceedsStream)?;
-    check_supported(&config)?;
+    refuse(config.direct && !config.is_push(), ErrorCode::ConsumerDirectRequiresPush)?;
+    refuse(config.direct && config.is_durable(), ErrorCode::ConsumerDirectRequiresEphemeral)?;
+    priority::admit(&mut config)?;
+    admit_acks_by_flow_control(&mut config)?;
     refresh_metadata(&mut config);
     inherit(&mut config, stream, limits, pedantic)?;
     fill_defaults(&mut config, limits);
@@ -46,7 +50,7 @@ pub(crate) fn admit(
     check_ceilings(&config, stream, limits)?;
     check_filters(&config)?;
     check_start(&config)?;
-    if stream.retention == Retention::WorkQueue {
+    if stream.retention == Retention::WorkQueue && !config.direct {
         check_work_queue(&config)?;
     }
     Ok(config)
@@ -74,7 +78,28 @@ pub(crate) fn admit_update(old: &ConsumerConfig, new: &ConsumerConfig) -> Result
 
 /// Brings the server's metadata up to date. Call it after changing `pause_until`.
 pub(crate) fn refresh_metadata(config: &mut ConsumerConfig) {
-    metadata::stamp(&mut config.metadata, config.pause_until.is_some().into());
+    let level = match config.ack_policy {
+        AckPolicy::FlowControl => 4,
+        _ => {
+            (config.pause_until.is_some() || config.priority_policy != PriorityPolicy::None).into()
+        }
+    };
+    metadata::stamp(&mut config.metadata, level);
+}
+
+/// Turns what another stream asks for into a durable consumer, which keeps a work queue's or an
+/// interest stream's messages until that stream has stored them (ADR-60).
+pub(crate) fn make_reliable(config: &mut ConsumerConfig) {
+    (config.durable_name, config.direct, config.mem_storage) = (config.name.clone(), false, false);
+    (config.ack_policy, config.ack_wait, config.max_deliver) = (AckPolicy::FlowControl, None, None);
+    (config.deliver_policy, config.inactive_threshold) = (DeliverPolicy::All, None);
+    (config.opt_start_seq, config.opt_start_time) = (None, None);
+}
+
+/// The stream's limits on its consumers, which are not meant for those that feed other streams.
+pub(crate) fn limits_for(config: &ConsumerConfig, stream: &StreamConfig) -> ConsumerLimits {
+    let feeds = config.direct || config.sourcing;
+    if feeds { ConsumerLimits::default() } else { stream.consumer_limits.clone() }
 }
 
 fn admit_names(config: &mut ConsumerConfig) -> Result<(), ApiError> {
@@ -86,18 +111,18 @@ fn admit_names(config: &mut ConsumerConfig) -> Result<(), ApiError> {
     refuse(name != durable, ErrorCode::ConsumerCreateDurableAndNameMismatch)
 }
 
-fn check_supported(config: &ConsumerConfig) -> Result<(), ApiError> {
-    refuse_unsupported(
-        ErrorCode::ConsumerCreate,
-        &[
-            (config.priority_policy != PriorityPolicy::None, "priority_policy"),
-            (!config.priority_groups.is_empty(), "priority_groups"),
-            (config.priority_timeout.is_some(), "priority_timeout"),
-            (config.ack_policy == AckPolicy::FlowControl, "ack_policy flow_control"),
-            (config.direct, "direct"),
-            (config.sourcing, "sourcing"),
-        ],
-    )
+fn admit_acks_by_flow_control(config: &mut ConsumerConfig) -> Result<(), ApiError> {
+    if config.ack_policy != AckPolicy::FlowControl {
+        return Ok(());
+    }
+    refuse(!config.is_push(), ErrorCode::ConsumerAckFlowControlRequiresPush)?;
+    let is_unlimited = config.max_ack_pending == AckLimit::Unlimited;
+    refuse(is_unlimited, ErrorCode::ConsumerAckFlowControlRequiresMaxAckPending)?;
+    let waits = config.ack_wait.is_some() || !config.backoff.is_empty();
+    refuse(waits, ErrorCode::ConsumerAckFlowControlRequiresNoAckWait)?;
+    refuse(config.max_deliver.is_some(), ErrorCode::ConsumerAckFlowControlRequiresNoMaxDeliver)?;
+    (config.flow_control, config.idle_heartbeat) = (true, Some(FLOW_CONTROL_HEARTBEAT));
+    Ok(())
 }
 
 /// Fills in what follows from other settings, the stream's or the server's.
@@ -107,6 +132,7 @@ fn inherit(
     limits: &Limits,
     pedantic: bool,
 ) -> Result<(), ApiError> {
+    let of_stream = limits_for(config, stream);
     if let Some(&first) = config.backoff.first() {
         if first != config.ack_wait.unwrap_or_default() {
             adjust(pedantic, "first backoff value has to equal batch AckWait")?;
@@ -114,16 +140,14 @@ fn inherit(
         config.ack_wait = Some(first).filter(|wait| !wait.is_zero());
     }
     // A push consumer without acks may not have this limit, and ordered consumers are of that kind.
-    if let Some(max) = stream.consumer_limits.max_ack_pending
+    if let Some(max) = of_stream.max_ack_pending
         && config.max_ack_pending == AckLimit::Unset
         && !(config.is_push() && config.ack_policy == AckPolicy::None)
     {
         adjust(pedantic, "max_ack_pending must be set if it's configured in stream limits")?;
         config.max_ack_pending = AckLimit::Max(max);
     }
-    if let (None, Some(max)) =
-        (config.inactive_threshold, stream.consumer_limits.inactive_threshold)
-    {
+    if let (None, Some(max)) = (config.inactive_threshold, of_stream.inactive_threshold) {
         adjust(pedantic, "inactive_threshold must be set if it's configured in stream limits")?;
         config.inactive_threshold = Some(max);
     }
@@ -138,7 +162,7 @@ fn inherit(
 
 fn fill_defaults(config: &mut ConsumerConfig, limits: &Limits) {
     if config.ack_policy != AckPolicy::None {
-        if config.backoff.is_empty() {
+        if config.backoff.is_empty() && config.ack_policy != AckPolicy::FlowControl {
             config.ack_wait.get_or_insert(DEFAULT_ACK_WAIT);
         }
         if config.max_ack_pending == AckLimit::Unset {
@@ -224,13 +248,14 @@ fn check_ceilings(
     stream: &StreamConfig,
     limits: &Limits,
 ) -> Result<(), ApiError> {
-    let ack_ceilings = [ceiling(limits.max_ack_pending), stream.consumer_limits.max_ack_pending];
+    let of_stream = limits_for(config, stream);
+    let ack_ceilings = [ceiling(limits.max_ack_pending), of_stream.max_ack_pending];
     if let Some(max) =
         ack_ceilings.into_iter().flatten().find(|&max| config.max_ack_pending.get() > Some(max))
     {
         return Err(ErrorCode::ConsumerMaxPendingAckExcess.with(max));
     }
-    if let Some(max) = stream.consumer_limits.inactive_threshold
+    if let Some(max) = of_stream.inactive_threshold
         && config.inactive_threshold > Some(max)
     {
         return Err(ErrorCode::ConsumerInactiveThresholdExcess.with(DurationText(max)));
@@ -285,7 +310,7 @@ fn check_work_queue(config: &ConsumerConfig) -> Result<(), ApiError> {
         ErrorCode::ConsumerPullRequiresAck,
     )?;
     refuse(
-        config.ack_policy != AckPolicy::Explicit,
+        !matches!(config.ack_policy, AckPolicy::Explicit | AckPolicy::FlowControl),
         ErrorCode::ConsumerWorkQueueRequiresExplicitAck,
     )?;
     refuse(

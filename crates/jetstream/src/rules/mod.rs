@@ -5,16 +5,18 @@
 
 pub(crate) mod account;
 pub(crate) mod consumer;
+pub(crate) mod feeds;
 mod filters;
 mod limits;
 mod metadata;
 mod name;
+mod priority;
 mod republish;
 pub(crate) mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use limits::Limits;
+pub use limits::{BatchLimits, Limits};
 pub(crate) use name::{Named, check_name};
 
 use gnatwire_jetstream_api::{ApiError, ErrorCode};

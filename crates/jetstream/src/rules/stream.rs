@@ -9,7 +9,7 @@ use gnatwire_jetstream_api::{
 use gnatwire_subject::Filter;
 
 use super::{
-    Limits, MAX_DESCRIPTION_BYTES, Named, adjust, check_name, filters, metadata, refuse,
+    Limits, MAX_DESCRIPTION_BYTES, Named, adjust, check_name, feeds, filters, metadata, refuse,
     refuse_first, refuse_unsupported, republish,
 };
 
@@ -54,11 +54,19 @@ fn admit_with(
     config.placement.take_if(|placement| *placement == Placement::default());
     check_replicas(&config)?;
     check_supported(&config)?;
-    config.duplicate_window = Some(duplicate_window(&config, limits, pedantic)?);
+    let too_short = config.max_age.is_some_and(|age| age < SHORTEST_SPAN);
+    refuse_first(INVALID, &[(too_short, "max age needs to be >= 100ms")])?;
+    // The streams that it copies have their own ids, which may well be the same.
+    let copies = feeds::all_of(&config).next().is_some();
+    if !copies || config.duplicate_window.is_some() {
+        config.duplicate_window = Some(duplicate_window(&config, limits, pedantic)?);
+    }
     check_policies(&config)?;
+    feeds::check(&config)?;
     admit_markers(&mut config, pedantic)?;
+    admit_schedules(&mut config, pedantic)?;
 
-    if config.subjects.is_empty() {
+    if config.subjects.is_empty() && !copies {
         config.subjects.push(config.name.clone());
     }
     let subjects = filters::parse_all(config.subjects.iter().map(String::as_str))?;
@@ -92,21 +100,36 @@ pub(crate) fn admit_update(old: &StreamConfig, new: &StreamConfig) -> Result<(),
         (old.deny_delete && !new.deny_delete, "cancel deny message deletes"),
         (old.deny_purge && !new.deny_purge, "cancel deny purge"),
         (old.persist_mode != new.persist_mode, "change persist mode"),
+        (old.allow_msg_counter != new.allow_msg_counter, "change message counter setting"),
     ];
+    // To take the mirror away promotes the stream.
+    refuse(new.mirror.is_some() && new.mirror != old.mirror, ErrorCode::StreamMirrorNotUpdatable)?;
     match forbidden.iter().find(|(tried, _)| *tried) {
         Some((_, what)) => {
             Err(INVALID.with(format_args!("stream configuration update can not {what}")))
         }
         None => refuse_first(
             INVALID,
-            &[(old.allow_msg_ttl && !new.allow_msg_ttl, "message TTL status can not be disabled")],
+            &[
+                (old.allow_msg_ttl && !new.allow_msg_ttl, "message TTL status can not be disabled"),
+                (
+                    old.allow_msg_schedules && !new.allow_msg_schedules,
+                    "message schedules can not be disabled",
+                ),
+            ],
         ),
     }
 }
 
 /// The lowest API level that has every feature in use.
 fn required_level(config: &StreamConfig) -> u32 {
-    if config.persist_mode == PersistMode::Async {
+    if config.allow_batched || feeds::all_of(config).any(|source| source.consumer.is_some()) {
+        4
+    } else if config.persist_mode == PersistMode::Async
+        || config.allow_atomic
+        || config.allow_msg_counter
+        || config.allow_msg_schedules
+    {
         2
     } else {
         u32::from(config.allow_msg_ttl || config.subject_delete_marker_ttl.is_some())
@@ -131,6 +154,22 @@ fn admit_markers(config: &mut StreamConfig, pedantic: bool) -> Result<(), ApiErr
         ],
     )?;
     (config.allow_msg_ttl, config.allow_rollup, config.deny_purge) = (true, true, false);
+    Ok(())
+}
+
+/// A schedule is a rollup of its subject.
+fn admit_schedules(config: &mut StreamConfig, pedantic: bool) -> Result<(), ApiError> {
+    if config.allow_msg_schedules && !config.sealed {
+        let unrolled = "message scheduling cannot be set if roll-ups are disabled";
+        refuse_first(
+            INVALID,
+            &[
+                (config.discard == Discard::New, "message scheduling cannot use discard new"),
+                (pedantic && !config.allow_rollup, unrolled),
+            ],
+        )?;
+        (config.allow_rollup, config.deny_purge) = (true, false);
+    }
     Ok(())
 }
 
@@ -171,18 +210,8 @@ fn check_supported(config: &StreamConfig) -> Result<(), ApiError> {
     if let Some(key) = config.metadata.keys().find(|key| key.starts_with("gnatwire.")) {
         return Err(INVALID.with(format_args!("metadata {key:?} is not a setting of a stream")));
     }
-    refuse_unsupported(
-        INVALID,
-        &[
-            (config.mirror.is_some(), "mirror"),
-            (!config.sources.is_empty(), "sources"),
-            (config.compression != Compression::None, "compression"),
-            (config.allow_msg_counter, "allow_msg_counter"),
-            (config.allow_atomic, "allow_atomic"),
-            (config.allow_batched, "allow_batched"),
-            (config.allow_msg_schedules, "allow_msg_schedules"),
-        ],
-    )
+    let in_memory = config.compression != Compression::None && config.storage != StorageKind::File;
+    refuse_unsupported(INVALID, &[(in_memory, "compression of a memory stream")])
 }
 
 /// The window that was asked for, or the default cut down to the server's limit and to `max_age`.
@@ -193,7 +222,6 @@ fn duplicate_window(
 ) -> Result<Duration, ApiError> {
     let max_age = config.max_age.unwrap_or(Duration::MAX);
     let limit = limits.duplicate_window.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
-    refuse_first(INVALID, &[(max_age < SHORTEST_SPAN, "max age needs to be >= 100ms")])?;
     let window =
         config.duplicate_window.unwrap_or(DEFAULT_DUPLICATE_WINDOW.min(limit).min(max_age));
     if config.duplicate_window.is_none() && limit < DEFAULT_DUPLICATE_WINDOW {
@@ -215,6 +243,7 @@ fn duplicate_window(
 }
 
 fn check_policies(config: &StreamConfig) -> Result<(), ApiError> {
+    let counts = config.allow_msg_counter && config.mirror.is_none();
     refuse_first(
         INVALID,
         &[
@@ -231,7 +260,27 @@ fn check_policies(config: &StreamConfig) -> Result<(), ApiError> {
                 config.persist_mode == PersistMode::Async && config.storage != StorageKind::File,
                 "async persist mode is only supported on file storage",
             ),
-            (config.mirror_direct, "stream has no mirror but does have mirror direct"),
+            (
+                config.persist_mode == PersistMode::Async && config.allow_atomic,
+                "async persist mode is not supported with atomic batch publish",
+            ),
+            (
+                config.mirror_direct && config.mirror.is_none(),
+                "stream has no mirror but does have mirror direct",
+            ),
+            (
+                counts && config.discard == Discard::New && !config.sealed,
+                "counter stream cannot use discard new",
+            ),
+            (
+                counts && (config.allow_msg_ttl || config.subject_delete_marker_ttl.is_some()),
+                "counter stream cannot use message TTLs",
+            ),
+            (counts && config.allow_msg_schedules, "counter stream cannot use message schedules"),
+            (
+                counts && config.retention != Retention::Limits,
+                "counter stream can only use limits retention",
+            ),
         ],
     )
 }

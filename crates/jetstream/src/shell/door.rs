@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gnatwire_core::routing::{Delivery, Handover, Kind, Receiver, Stage};
+use smallvec::SmallVec;
 
 use super::Host;
 use super::inbox::{Contents, FROM_LINK};
@@ -30,11 +31,28 @@ impl Door {
     }
 }
 
+/// A feed needs both subjects: the route, after one byte, says which feed it is for.
+fn stage_for_feed(delivery: &Delivery<'_>, stage: &mut Stage) {
+    let message = delivery.envelope.shown();
+    let mut route =
+        SmallVec::<[u8; 64]>::from_slice(if delivery.over_link { FROM_LINK } else { b"-" });
+    route.extend_from_slice(delivery.envelope.route().as_bytes());
+    let packet = Packet {
+        tag: Input::Feed as u8,
+        route: &route,
+        subject: message.subject.as_bytes(),
+        reply: message.reply.map_or(&[], |reply| reply.as_bytes()),
+        headers: message.headers,
+        payload: message.payload,
+    };
+    packet.encode(stage.bytes());
+}
+
 impl Receiver for Door {
     #[inline]
     fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
         let (message, route) = (delivery.envelope.shown(), delivery.envelope.route());
-        let mut tag = delivery.sid.first().copied().unwrap_or_default();
+        let mut tag = delivery.sid.first().map_or(0, u8::to_ascii_lowercase);
         let reply = message.reply.map_or(&[][..], |reply| reply.as_bytes());
         // Permissions and exports bound only the subject that a message is routed by.
         let mut subject = route;
@@ -48,6 +66,8 @@ impl Receiver for Door {
                     tag = Input::Letter as u8;
                 }
             }
+        } else if tag == Input::Feed as u8 {
+            return stage_for_feed(delivery, stage);
         } else if tag == Input::LetterAnswer as u8 {
             if !self.trusts(delivery) {
                 return;

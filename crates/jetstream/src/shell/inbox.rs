@@ -24,7 +24,7 @@ const RESERVE_BYTES: usize = 8 << 20;
 /// During a sync, publishes simply wait for it to end, until there are enough to be worth a thread.
 const WORTH_A_THREAD: usize = 256 << 10;
 
-/// The [`Packet::route`] of an input that came over a link.
+/// What the [`Packet::route`] of an input starts with if that came over a link.
 pub(super) const FROM_LINK: &[u8] = b"~";
 
 /// What has happened besides inputs.
@@ -165,7 +165,7 @@ impl Contents {
     pub(super) fn of(staged: &[u8]) -> Self {
         let mut contents = Self::default();
         for packet in Packet::all(staged) {
-            contents.from_link |= packet.route == FROM_LINK;
+            contents.from_link |= packet.route.starts_with(FROM_LINK);
             match packet.tag == Input::Publish as u8 {
                 true => contents.publishes = true,
                 false => contents.others = true,

@@ -4,22 +4,33 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gnatwire_core::routing::{Attachment, Edit, Kind};
+use gnatwire_core::routing::{Attachment, Edit, Kind, Membership};
 use gnatwire_jetstream_api::StreamConfig;
 use gnatwire_proto::Token;
 use gnatwire_subject::Filter;
 
 use super::Host;
 use super::door::Door;
+use crate::address::Address;
 use crate::consumer::{Change, LETTER_PREFIX};
-use crate::stream::Input;
+use crate::stream::{Input, Listening};
 
-/// An [`Input`]'s byte and then a filter, which together serve as the sid.
+/// Where a stream and its mirrors share direct gets, as in nats-server.
+const GETS_QUEUE: &str = "_sys_";
+
+/// An [`Input`]'s byte and then a filter, which together serve as the sid. The byte is in upper case
+/// for a member of [`GETS_QUEUE`].
 type Key = String;
 
 pub(super) struct Listener {
     pub attachment: Attachment,
     host: Arc<Host>,
+    address: Address,
+    /// What the config calls for, but for direct gets.
+    configured: BTreeSet<Key>,
+    allows_direct: bool,
+    listening: Listening,
+    /// The subscriptions that follow from those three.
     for_stream: BTreeSet<Key>,
     consumers: BTreeSet<String>,
     watched: BTreeSet<String>,
@@ -31,6 +42,10 @@ impl Listener {
         Self {
             attachment: host.tenant.account.attach(door, Kind::Internal),
             host: Arc::clone(host),
+            address: Address::new(host.tenant.name(), &host.engine.options),
+            configured: BTreeSet::new(),
+            allows_direct: false,
+            listening: Listening::default(),
             for_stream: BTreeSet::new(),
             consumers: BTreeSet::new(),
             watched: BTreeSet::new(),
@@ -39,15 +54,32 @@ impl Listener {
 
     /// Listens on the subjects that `config` calls for, in one change that no message falls between.
     pub(super) fn configure(&mut self, config: &StreamConfig) {
-        let name = &self.host.name;
-        let mut wanted: BTreeSet<Key> =
-            config.subjects.iter().map(|subject| key(Input::Publish, subject)).collect();
-        // The longer form of an ack subject has a domain and an account before the stream.
-        wanted.insert(key(Input::Ack, &format!("$JS.ACK.*.*.{name}.*.*.*.*.*.>")));
-        wanted.insert(key(Input::LetterAnswer, &format!("{LETTER_PREFIX}{name}.>")));
-        if config.allow_direct {
-            wanted.insert(key(Input::Direct, &format!("$JS.API.DIRECT.GET.{name}")));
-            wanted.insert(key(Input::Direct, &format!("$JS.API.DIRECT.GET.{name}.>")));
+        let (name, address) = (&self.host.name, self.address.tokens());
+        let subjects = config.subjects.iter().map(|subject| key(Input::Publish, subject));
+        let own = [
+            key(Input::Ack, &format!("$JS.ACK.{address}.{name}.*.*.*.*.*.>")),
+            key(Input::LetterAnswer, &format!("{LETTER_PREFIX}{name}.>")),
+        ];
+        (self.configured, self.allows_direct) =
+            (subjects.chain(own).collect(), config.allow_direct);
+        self.refresh();
+    }
+
+    /// Listens to what the stream now asks for besides.
+    pub(super) fn listen(&mut self, listening: Listening) {
+        self.listening = listening;
+        self.refresh();
+    }
+
+    fn refresh(&mut self) {
+        let Listening { feeds, gets_of, shares_gets } = &self.listening;
+        let mut wanted = self.configured.clone();
+        wanted.extend(feeds.iter().map(|subject| key(Input::Feed, subject)));
+        let own = self.allows_direct.then_some((&self.host.name, *shares_gets));
+        for (stream, is_shared) in own.into_iter().chain(gets_of.iter().map(|it| (it, true))) {
+            let tag = char::from(Input::Direct as u8);
+            let tag = if is_shared { tag.to_ascii_uppercase() } else { tag };
+            wanted.extend(["", ".>"].map(|rest| format!("{tag}$JS.API.DIRECT.GET.{stream}{rest}")));
         }
         let mut edit = self.attachment.edit();
         self.for_stream.difference(&wanted).for_each(|key| unsubscribe(&mut edit, key));
@@ -94,6 +126,7 @@ impl Listener {
             let mut edit = self.attachment.edit();
             std::mem::take(&mut self.for_stream).iter().for_each(|key| unsubscribe(&mut edit, key));
             drop(edit);
+            self.listening = Listening::default();
             self.apply(Vec::new(), true);
         }
     }
@@ -108,7 +141,7 @@ impl Listener {
         let keys = [
             key(Input::Pull, &format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}")),
             key(Input::Ack, &format!("$JS.ACK.{stream}.{consumer}.*.*.*.*.*")),
-            key(Input::FlowControl, &format!("$JS.FC.{stream}.{consumer}.*")),
+            key(Input::FlowControl, &format!("{}.*", self.address.flow_control(stream, consumer))),
         ];
         let mut edit = self.attachment.edit();
         keys.iter().for_each(|key| change(&mut edit, key));
@@ -135,7 +168,8 @@ fn key(input: Input, filter: &str) -> Key {
 fn subscribe(edit: &mut Edit<'_>, key: &str) {
     let filter = key.get(1..).and_then(|filter| Filter::new(filter).ok());
     if let (Some(sid), Some(filter)) = (Token::new(key.as_bytes()), filter) {
-        edit.subscribe(sid, filter, None);
+        let is_shared = key.starts_with(|tag: char| tag.is_ascii_uppercase());
+        edit.subscribe(sid, filter, is_shared.then(|| Membership::new(GETS_QUEUE)).flatten());
     }
 }
 

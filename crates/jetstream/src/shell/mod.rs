@@ -38,6 +38,7 @@ pub(crate) use sender::{Surroundings, send, send_unattached};
 pub(crate) use tenant::Tenant;
 pub(crate) use timer::Timer;
 
+use crate::address::Address;
 pub(crate) use crate::seam::Platform;
 use crate::seam::Scheduler;
 use crate::{Options, Stats};
@@ -79,7 +80,14 @@ impl Engine {
     /// The account and a source of randomness, for one state machine.
     pub(crate) fn surroundings(&self, account: &Arc<Account>) -> Surroundings {
         let rng = fastrand::Rng::with_seed(self.scheduler.random());
-        Surroundings { account: Arc::clone(account), has_room_for_ids: true, rng }
+        let (address, account) = (Address::new(account.name(), &self.options), Arc::clone(account));
+        Surroundings {
+            account,
+            has_room_for_ids: true,
+            staging_room: Default::default(),
+            address,
+            rng,
+        }
     }
 
     pub(crate) fn stats(&self) -> Stats {

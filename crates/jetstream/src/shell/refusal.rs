@@ -81,6 +81,7 @@ pub(super) fn refuse_inputs(stream: &str, no_ack: bool, inputs: &[u8], why: &Ref
             | Input::Letter
             | Input::LetterAnswer
             | Input::Ack
+            | Input::Feed
             | Input::FlowControl => {}
         }
     }
@@ -108,7 +109,7 @@ pub(super) fn replace_outputs(stream: &str, lost: &[Packets], why: &Refusal) -> 
                     answers.push(&Packet { payload: &kind.error(&why.for_request), ..to });
                 }
             }
-            Purpose::Notice | Purpose::Letter => {}
+            Purpose::Notice | Purpose::Letter | Purpose::Feed => {}
         }
     }
     Answers { for_pulls, others: answers }

@@ -5,15 +5,18 @@ use std::sync::Arc;
 use gnatwire_core::routing::{Account, Attachment, Envelope, Kind, Origin, Stall};
 use gnatwire_proto::{MessageRef, Token};
 
+use crate::address::Address;
 use crate::consumer::LETTER_PREFIX;
 use crate::outbox::Purpose;
 use crate::packet::{Packet, Packets};
-use crate::turn::Environment;
+use crate::turn::{Environment, Staging};
 
 pub(crate) struct Surroundings {
     pub(super) account: Arc<Account>,
     /// As it was when the step began.
     pub(super) has_room_for_ids: bool,
+    pub(super) staging_room: Staging,
+    pub(super) address: Address,
     pub(super) rng: fastrand::Rng,
 }
 
@@ -34,26 +37,56 @@ impl Environment for Surroundings {
         self.has_room_for_ids
     }
 
+    fn staging_room(&self) -> Staging {
+        self.staging_room
+    }
+
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
     fn random(&mut self) -> u64 {
         self.rng.u64(..)
     }
 }
 
-/// Whether an output may reach the stream that sends it.
-#[inline]
-fn echoes(packet: &Packet<'_>) -> bool {
-    let is_plain =
-        || packet.route.is_empty() && packet.reply.is_empty() && packet.headers.is_empty();
-    packet.tag == Purpose::Letter as u8
-        || (packet.tag == Purpose::PubAck as u8
-            && packet.subject.starts_with(LETTER_PREFIX.as_bytes()))
-        || (packet.subject.starts_with(b"$JS.EVENT.") && is_plain())
+/// As whom an output is published.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Voice {
+    /// The stream, which does not hear it.
+    Stream,
+    /// The stream, which may.
+    Echoed,
+    /// A client of another stream.
+    Client,
+}
+
+impl Voice {
+    #[inline]
+    fn of(packet: &Packet<'_>) -> Self {
+        let is_plain =
+            || packet.route.is_empty() && packet.reply.is_empty() && packet.headers.is_empty();
+        if packet.tag == Purpose::Feed as u8 {
+            Self::Client
+        } else if packet.tag == Purpose::Letter as u8
+            || (packet.tag == Purpose::PubAck as u8
+                && packet.subject.starts_with(LETTER_PREFIX.as_bytes()))
+            || (packet.subject.starts_with(b"$JS.EVENT.") && is_plain())
+        {
+            Self::Echoed
+        } else {
+            Self::Stream
+        }
+    }
 }
 
 /// Publishes a stream's outputs. None comes back to it, so it cannot feed on itself; but it may
 /// store the advisories about itself, which cause no more at once, and its own dead letters.
 pub(crate) fn send(from: &Attachment, packets: &Packets) -> Option<Stall> {
-    publish(from.account(), packets, |echo| from.origin(echo).may_write())
+    publish(from.account(), packets, |voice| match voice {
+        Voice::Client => Origin::new(Kind::Client),
+        voice => from.origin(voice == Voice::Echoed).may_write(),
+    })
 }
 
 /// Publishes answers that no stream gave. Their senders do not wait for slow receivers.
@@ -61,16 +94,23 @@ pub(crate) fn send_unattached(account: &Account, packets: &Packets) {
     publish(account, packets, |_| Origin::new(Kind::Internal));
 }
 
-fn publish(account: &Account, packets: &Packets, origin: impl Fn(bool) -> Origin) -> Option<Stall> {
+fn publish(
+    account: &Account,
+    packets: &Packets,
+    origin: impl Fn(Voice) -> Origin,
+) -> Option<Stall> {
     let mut stall = None;
     let mut packets = packets.iter().peekable();
-    while let Some(echo) = packets.peek().map(echoes) {
-        let mut batch = account.batch(origin(echo));
+    while let Some(voice) = packets.peek().map(Voice::of) {
+        let mut batch = account.batch(origin(voice));
         while !batch.is_full()
-            && let Some(packet) = packets.next_if(|packet| echoes(packet) == echo)
+            && let Some(packet) = packets.next_if(|packet| Voice::of(packet) == voice)
         {
-            if let Some(envelope) = envelope(&packet) {
-                batch.publish(&envelope);
+            let route = if packet.route.is_empty() { packet.subject } else { packet.route };
+            match envelope(&packet) {
+                Some(request) if voice == Voice::Client => _ = batch.publish_foreign(&request),
+                Some(envelope) if !is_for_servers(route) => _ = batch.publish(&envelope),
+                _ => {}
             }
         }
         stall = batch.finish().or(stall);
@@ -94,9 +134,6 @@ fn is_for_servers(route: &[u8]) -> bool {
 #[inline]
 fn envelope<'a>(packet: &Packet<'a>) -> Option<Envelope<'a>> {
     let Packet { route, subject, reply, headers, payload, .. } = *packet;
-    if is_for_servers(if route.is_empty() { subject } else { route }) {
-        return None;
-    }
     let (subject, reply) = (Token::new(subject)?, Token::new(reply));
     let envelope = Envelope::borrowed(MessageRef { subject, reply, headers, payload });
     Some(if route.is_empty() { envelope } else { envelope.routed_to(Token::new(route)?) })

@@ -169,7 +169,7 @@ impl Tenant {
         (info.memory, info.storage) = (all.memory, all.storage);
         (info.streams, info.consumers) = (all.streams, all.consumers);
         (info.reserved_memory, info.reserved_storage) = (all.reserved_memory, all.reserved_storage);
-        info.api.level = API_LEVEL;
+        (info.api.level, info.domain) = (API_LEVEL, self.engine.options.domain.clone());
         (info.api.total, info.api.errors) = (stats.api_total, stats.api_errors);
         match &*self.quota() {
             Quota::Flat(limits) => info.limits = limits.clone(),

@@ -9,6 +9,10 @@ use gnatwire_jetstream_api::{StorageKind, StreamConfig};
 
 use crate::Stats;
 use crate::api::Answered;
+use crate::turn::Staging;
+
+/// The most bytes in all atomic batches that wait for their commit.
+const MAX_STAGED_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct Usage {
@@ -18,6 +22,8 @@ pub(crate) struct Usage {
     messages: AtomicU64,
     consumers: AtomicU64,
     id_bytes: AtomicU64,
+    batches: AtomicU64,
+    batch_bytes: AtomicU64,
     api_total: AtomicU64,
     api_errors: AtomicU64,
 }
@@ -35,6 +41,7 @@ pub(super) struct Share {
     pub messages: u64,
     pub consumers: u64,
     pub id_bytes: u64,
+    pub staging: Staging,
 }
 
 impl Usage {
@@ -60,11 +67,24 @@ impl Usage {
         self.id_bytes.load(Relaxed)
     }
 
+    /// What is left of `most` batches for a stream that has reported `share`.
+    pub(super) fn staging_room(&self, Share { staging, .. }: Share, most: u64) -> Staging {
+        let left = |limit: u64, all: &AtomicU64, own| {
+            limit.saturating_sub(all.load(Relaxed).saturating_sub(own))
+        };
+        Staging {
+            batches: left(most, &self.batches, staging.batches),
+            bytes: left(MAX_STAGED_BYTES, &self.batch_bytes, staging.bytes),
+        }
+    }
+
     pub(super) fn report(&self, storage: StorageKind, old: Share, new: Share) {
         shift(&self.bytes(storage).used, old.bytes, new.bytes);
         shift(&self.messages, old.messages, new.messages);
         shift(&self.consumers, old.consumers, new.consumers);
         shift(&self.id_bytes, old.id_bytes, new.id_bytes);
+        shift(&self.batches, old.staging.batches, new.staging.batches);
+        shift(&self.batch_bytes, old.staging.bytes, new.staging.bytes);
     }
 
     /// Counts a stream that comes, goes or changes, and its reservation.

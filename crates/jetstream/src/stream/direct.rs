@@ -4,7 +4,7 @@ use gnatwire_jetstream_api::{GetMessageRequest, Status, header, read_request};
 use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
 
-use super::headers::Provenance;
+use super::provenance::Provenance;
 use super::{Stream, get, time_of};
 use crate::outbox::Purpose;
 use crate::packet::Packet;
@@ -76,7 +76,9 @@ impl Stream {
             request =
                 read_request(packet.payload, false).or(Err(Failure(Status::MALFORMED_REQUEST)))?;
         }
-        let found = match packet.subject.get(PREFIX.len() + self.config.name.len() + 1..) {
+        // A mirror is asked under its origin's name too.
+        let names = packet.subject.get(PREFIX.len()..).unwrap_or_default();
+        let found = match names.splitn(2, |&byte| byte == b'.').nth(1) {
             Some(_) if !get::is_empty(&request) || request.batch.is_some() => {
                 return Err(Failure(Status::BAD_DIRECT_REQUEST));
             }

@@ -152,7 +152,7 @@ impl Stream {
             is_wanted: self.is_wanted(marker.subject),
             ..Accepted::default()
         };
-        let appended = self.append(marker, &accepted, cx)?;
+        let appended = self.append(marker, &accepted, cx.now, cx)?;
         self.follow_append(marker, &accepted, appended, cx)
     }
 }

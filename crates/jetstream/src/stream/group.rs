@@ -3,10 +3,10 @@
 use gnatwire_jetstream_api::advisory::{
     ConsumerLeaderElected, ConsumerQuorumLost, Event, StreamLeaderElected, StreamQuorumLost,
 };
-use gnatwire_jetstream_api::{ClusterInfo, PeerInfo};
+use gnatwire_jetstream_api::{ClusterInfo, PeerInfo, PubAckWriter};
 use gnatwire_store::Time;
 
-use super::{Context, Input, Stream, timestamp};
+use super::{Context, FastBatches, Input, Schedules, Stream, timestamp};
 use crate::api;
 use crate::outbox::Purpose;
 use crate::packet::Packet;
@@ -43,6 +43,10 @@ impl Stream {
         self.store.set_term(term);
         self.consumers.set_term(term);
         self.with_consumers(cx, |consumers, turn| consumers.recovered(turn));
+        self.pub_acks = PubAckWriter::in_domain(&self.config.name, cx.options.domain.as_deref());
+        self.fast = FastBatches::recover(&self.marks, cx.now + cx.options.limits.batch.timeout);
+        self.schedules = Schedules::recover(&self.marks);
+        self.configure_feeds(cx);
         let Some(replicas) = self.replicas(cx) else { return };
         tracing::info!("JetStream cluster new stream leader for {}", self.label());
         let mut event = StreamLeaderElected::default();
@@ -107,14 +111,14 @@ impl Stream {
 
     /// Answers a publish as if it had come a moment later, when nobody listens, which clients try
     /// again by themselves. That passes a read barrier, so no other leader can have stored it.
-    /// Says whether the input was a publish.
+    /// Says whether the input is done with: its sender tries again.
     pub(super) fn decline(&mut self, input: &Packet<'_>) -> bool {
         let kind = Input::of(input);
         if let Some(reply) = input.reply().filter(|_| kind == Input::Publish && !self.config.no_ack)
         {
             self.out.answer(Purpose::PubAck, reply, NO_RESPONDERS, &[]);
         }
-        matches!(kind, Input::Publish | Input::Letter)
+        matches!(kind, Input::Publish | Input::Letter | Input::Feed)
     }
 
     /// Keeps a follower's tables as small as its leader's. It goes by the log's time alone: by its

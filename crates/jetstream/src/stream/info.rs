@@ -21,6 +21,8 @@ impl Stream {
         let mut info = StreamInfo::default();
         (info.config, info.cluster) = (self.config.clone(), self.cluster());
         (info.created, info.ts) = (timestamp(self.created), timestamp(cx.now));
+        info.domain.clone_from(&cx.options.domain);
+        self.feeds.describe(&mut info, cx.now);
 
         let (from, to) = (self.store.state(), &mut info.state);
         let known = |time: Time| (time != Time(0)).then(|| timestamp(time));

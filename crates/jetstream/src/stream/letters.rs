@@ -30,8 +30,9 @@ impl Stream {
                     &self.config,
                     &mut self.store,
                 )?,
+                ..Allowance::default()
             };
-            self.publish(letter, allowance, cx)?;
+            self.publish(letter, &allowance, cx)?;
             if self.store.state().last == last {
                 return Ok(());
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gnatwire_jetstream_api::{DurationText, header};
 use gnatwire_store::Time;
 
-use super::headers;
+use crate::headers;
 
 const SECOND: u128 = 1_000_000_000;
 
@@ -43,7 +43,7 @@ impl Lifetime {
 }
 
 /// Adds up terms such as `1.5h` and `30m`, if the sum fits in 63 bits.
-fn nanoseconds(text: &str) -> Option<u128> {
+pub(super) fn nanoseconds(text: &str) -> Option<u128> {
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let (mut rest, mut sum) = (text.strip_prefix('+').unwrap_or(text), 0_u128);
     while !rest.is_empty() {
@@ -68,19 +68,6 @@ fn nanoseconds(text: &str) -> Option<u128> {
         rest = tail;
     }
     i64::try_from(sum).is_ok().then_some(sum)
-}
-
-/// Makes `out` a copy of the header block, with this lifetime in place of its own.
-pub(super) fn write_raised(block: &[u8], seconds: u64, out: &mut Vec<u8>) {
-    out.clear();
-    for line in block.trim_ascii_end().split(|&byte| byte == b'\n') {
-        if !line.strip_prefix(header::TTL.as_bytes()).is_some_and(|rest| rest.starts_with(b":")) {
-            out.extend_from_slice(line.strip_suffix(b"\r").unwrap_or(line));
-            out.extend_from_slice(b"\r\n");
-        }
-    }
-    // A `Vec` takes any bytes.
-    let _ = write!(out, "{}: {seconds}\r\n\r\n", header::TTL);
 }
 
 /// Makes `out` the header block of a marker.

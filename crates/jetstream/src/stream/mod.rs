@@ -4,33 +4,43 @@
 //! about it waits in the outbox until the [`Replica`] hears that the batch is committed. Replay only
 //! folds records: it never runs a policy again.
 
+mod batch;
+mod checks;
 mod clock;
+mod counter;
 mod deadlines;
 mod dedupe;
 mod direct;
 mod expiry;
+mod feeds;
 mod get;
 mod group;
-mod headers;
 mod info;
+mod instructions;
 mod letters;
 mod lifetime;
+mod marks;
 mod postponed;
+mod provenance;
 mod publish;
 mod records;
 mod removal;
 mod replica;
 mod republish;
 mod retention;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{AccountLimits, ApiError, PubAckWriter, Status, StreamConfig};
+use gnatwire_jetstream_api::{
+    AccountLimits, ApiError, Compression, PubAckWriter, Status, StreamConfig,
+};
 use gnatwire_store::{Sequence, State, Store, StoreError, Time};
 use gnatwire_subject::{Filter, Transform};
 
-pub(crate) use headers::requires_newer_api;
+pub(crate) use feeds::Listening;
+pub(crate) use instructions::requires_newer_api;
 pub(crate) use replica::{Fault, Replica, Role};
 
 use crate::Options;
@@ -40,10 +50,14 @@ use crate::consumer::{Change, Consumers};
 use crate::outbox::{Outbox, Purpose};
 use crate::packet::{Packet, Packets};
 use crate::seam;
-use crate::turn::{Environment, Turn};
+use crate::turn::{Environment, Staging, Turn};
+use batch::{AtomicBatches, FastBatches};
 use deadlines::Deadlines;
 use dedupe::Dedupe;
+use feeds::Feeds;
+use marks::Marks;
 use records::Recovered;
+use schedule::Schedules;
 
 /// How soon work is tried again that failed for want of disk space or descriptors.
 const RETRY: Duration = Duration::from_millis(100);
@@ -82,6 +96,8 @@ pub(crate) enum Input {
     Letter = b'l',
     /// What a stream has to say about a dead letter of this one.
     LetterAnswer = b'w',
+    /// What comes from the origin of a mirror or source.
+    Feed = b's',
 }
 
 impl Input {
@@ -91,6 +107,7 @@ impl Input {
             Self::Publish,
             Self::Ack,
             Self::Pull,
+            Self::Feed,
             Self::FlowControl,
             Self::Direct,
             Self::Letter,
@@ -119,6 +136,12 @@ pub(crate) struct Stream {
     consumers: Consumers,
     dedupe: Dedupe,
     deadlines: Deadlines,
+    marks: Marks,
+    // Only a leader has anything in these four.
+    atomic: AtomicBatches,
+    fast: FastBatches,
+    schedules: Schedules,
+    feeds: Feeds,
     transform: Option<Transform>,
     republish: Option<Transform>,
     pub_acks: PubAckWriter,
@@ -142,11 +165,14 @@ struct Scratch {
     destination: Vec<u8>,
     headers: Vec<u8>,
     text: Vec<u8>,
+    draft: publish::Draft,
+    /// The value of the counter that was last added to.
+    value: String,
 }
 
 impl Stream {
     fn new(entry: &Entry, store: Store, recovered: Recovered) -> Self {
-        let Recovered { identity, revision, consumers, dedupe, deadlines } = recovered;
+        let Recovered { identity, revision, consumers, dedupe, deadlines, marks } = recovered;
         let mut stream = Self {
             account: entry.account.clone(),
             adopted: identity.is_some(),
@@ -160,6 +186,11 @@ impl Stream {
             consumers,
             dedupe,
             deadlines,
+            marks,
+            atomic: AtomicBatches::default(),
+            fast: FastBatches::default(),
+            schedules: Schedules::default(),
+            feeds: Feeds::default(),
             transform: None,
             republish: None,
             pub_acks: PubAckWriter::new(&entry.config.name),
@@ -183,6 +214,7 @@ impl Stream {
         let StreamConfig { subject_transform, republish, .. } = &self.config;
         self.transform = subject_transform.as_ref().and_then(|t| compile(&t.src, &t.dest));
         self.republish = republish.as_ref().and_then(|r| compile(&r.src, &r.dest));
+        self.store.set_compression(self.config.compression == Compression::S2);
     }
 
     fn label(&self) -> Label<'_> {
@@ -264,6 +296,7 @@ impl Stream {
         }
         // A longer window must not bring back the ids that had expired.
         self.dedupe.forget_until(cx.now - self.duplicate_window());
+        self.forget_former_feeds();
         let old = std::mem::replace(&mut self.config, config.clone());
         self.compile();
         self.store.note(&records::config_note(&self.account, config, self.dedupe.horizon()));
@@ -277,6 +310,7 @@ impl Stream {
         }
         self.trim(cx)?;
         self.with_consumers(cx, Consumers::stream_updated);
+        self.configure_feeds(cx);
         Ok(())
     }
 
@@ -293,14 +327,15 @@ impl Stream {
     ) -> Result<(), StoreError> {
         let Packet { subject, payload, .. } = *packet;
         match Input::of(packet) {
-            Input::Publish => return self.publish(packet, publish::Allowance::default(), cx),
+            Input::Publish => return self.take_publish(packet, cx),
+            Input::Feed => return self.take_fed(packet, cx),
             Input::Ack => {
                 self.with_consumers(cx, |all, turn| {
                     all.ack(subject, packet.reply(), payload, turn);
                 });
             }
             Input::FlowControl => {
-                self.with_consumers(cx, |all, turn| all.flow_control(subject, turn));
+                self.with_consumers(cx, |all, turn| all.flow_control(packet, turn));
             }
             Input::Letter => return self.take_letter(packet, cx),
             Input::LetterAnswer => {
@@ -326,6 +361,10 @@ impl Stream {
         self.dedupe.bytes()
     }
 
+    pub(crate) fn staging(&self) -> Staging {
+        self.atomic.staging()
+    }
+
     fn send_status(&mut self, to: &[u8], status: Status, fields: &[(&str, u64)]) {
         self.scratch.text.clear();
         status.write(fields, &mut self.scratch.text);
@@ -346,11 +385,15 @@ impl Stream {
             self.config_changed = true;
         }
         let expired = self.expire(cx);
-        self.retry_if_transient(expired, cx).map(drop)
+        self.retry_if_transient(expired, cx)?;
+        self.abandon_batches(cx);
+        if self.config.allow_msg_schedules { self.fire_schedules(cx) } else { Ok(()) }
     }
 
     /// Lets the consumers deliver and log. Says whether the state is all in the log.
     fn end_step(&mut self, cx: &mut Context<'_>) -> Result<bool, StoreError> {
+        self.fast.end_step(cx.now, &mut self.marks, &mut self.store);
+        self.run_feeds(cx);
         loop {
             let ran = self.with_consumers(cx, Consumers::run);
             let is_logged = self.retry_if_transient(ran, cx)?;
@@ -382,7 +425,10 @@ impl Stream {
         let consumers = self.consumers.deadline().filter(|_| !self.out.is_full());
         let first = consumers.into_iter().chain(self.next_expiry()).min();
         let ids = self.dedupe.next_to_free().map(|time| time + self.duplicate_window());
-        first.map(|first| first.max(self.retry_at)).into_iter().chain(ids).min()
+        let schedules = self.schedules.deadline().filter(|_| self.may_fire());
+        let others =
+            [ids, schedules, self.atomic.deadline(), self.fast.deadline(), self.feeds.deadline()];
+        others.into_iter().flatten().chain(first.map(|first| first.max(self.retry_at))).min()
     }
 }
 

@@ -1,21 +1,13 @@
-//! Deciding on a publish. Every check comes before the first change, in nats-server's order, so a
-//! refused message leaves no trace.
+//! Storing a message: it is rewritten, [checked](super::checks), appended, and answered.
 
-use std::time::Duration;
+use gnatwire_jetstream_api::{ApiError, ErrorCode, Retention, header};
+use gnatwire_store::{Sequence, StoreError, Time};
 
-use gnatwire_jetstream_api::advisory::OutOfStorage;
-use gnatwire_jetstream_api::{ApiError, Discard, ErrorCode, Retention};
-use gnatwire_store::{Sequence, StoreError};
-
-use super::headers::{self, Instructions};
-use super::lifetime::{self, Lifetime};
+use super::lifetime::Lifetime;
 use super::{Context, Stream};
-use crate::api;
+use crate::headers;
 use crate::outbox::Purpose;
 use crate::packet::Packet;
-
-const MAX_HEADER_BYTES: usize = u16::MAX as usize;
-const COMPLAINT_PACE: Duration = Duration::from_secs(60);
 
 /// Which earlier messages a publish replaces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,13 +18,36 @@ pub(super) enum Rollup {
     Message(Sequence),
 }
 
-/// What a dead letter is allowed beyond a client's publish.
+/// Where a message comes from, which decides what its headers may ask for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Sender {
+    #[default]
+    Client,
+    /// An atomic batch that is being committed.
+    Batch,
+    Schedule,
+    Source,
+    /// It keeps this sequence and time.
+    Mirror(Sequence, Time),
+}
+
+/// How a message differs from a client's plain publish.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Allowance {
-    /// On top of [`MAX_HEADER_BYTES`].
+    pub sender: Sender,
+    /// On top of the usual limit.
     pub header_bytes: usize,
     /// Whether it takes the room of a message that is removed once it is stored.
     pub has_room: bool,
+    pub ahead: Ahead,
+}
+
+/// What the earlier messages of an atomic batch will have added.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Ahead {
+    pub messages: u64,
+    pub bytes: u64,
+    pub on_subject: u64,
 }
 
 /// A publish that has passed its checks.
@@ -41,6 +56,10 @@ pub(super) struct Accepted<'a> {
     pub id: &'a [u8],
     pub rollup: Option<Rollup>,
     pub lifetime: Option<Lifetime>,
+    /// When it is first due, if it is a schedule.
+    pub due: Option<Time>,
+    /// The subject of a schedule that it ends.
+    pub ends: &'a [u8],
     /// Whether the retention policy keeps it.
     pub is_wanted: bool,
 }
@@ -53,10 +72,14 @@ pub(super) struct Appended {
 }
 
 /// Why a publish is not stored.
-enum NotStored {
+pub(super) enum NotStored {
     Duplicate(Sequence),
     Refused(ApiError),
+    /// The state may hold half a decision, and must be dropped.
+    Broken(Box<StoreError>),
 }
+
+pub(super) type Outcome = Result<Sequence, NotStored>;
 
 impl<E: Into<ApiError>> From<E> for NotStored {
     fn from(error: E) -> Self {
@@ -64,47 +87,142 @@ impl<E: Into<ApiError>> From<E> for NotStored {
     }
 }
 
-fn store_failed(why: impl std::fmt::Display) -> ApiError {
+impl NotStored {
+    /// The refusal, if it is one.
+    pub(super) fn refusal(self) -> Result<Option<ApiError>, StoreError> {
+        match self {
+            Self::Duplicate(_) => Ok(None),
+            Self::Refused(error) => Ok(Some(error)),
+            Self::Broken(error) => Err(*error),
+        }
+    }
+}
+
+pub(super) fn store_failed(why: impl std::fmt::Display) -> ApiError {
     ErrorCode::StreamStoreFailed.with(why)
 }
 
+/// The parts of a message that the stream has made up.
+#[derive(Default)]
+pub(super) struct Draft {
+    subject: Vec<u8>,
+    headers: Vec<u8>,
+    payload: Vec<u8>,
+}
+
 impl Stream {
+    /// A client's message on one of the stream's subjects.
+    #[inline]
+    pub(super) fn take_publish(
+        &mut self,
+        packet: &Packet<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), StoreError> {
+        if packet.reply.ends_with(b".$FI") {
+            self.take_fast(packet, cx)
+        } else if self.config.allow_atomic
+            && let id @ [_, ..] = headers::value(packet.headers, header::BATCH_ID)
+        {
+            self.take_atomic(id, packet, cx)
+        } else {
+            self.publish(packet, &Allowance::default(), cx)
+        }
+    }
+
     #[inline]
     pub(super) fn publish(
         &mut self,
         packet: &Packet<'_>,
-        allowance: Allowance,
+        allowance: &Allowance,
         cx: &mut Context<'_>,
     ) -> Result<(), StoreError> {
-        let Some(transform) = &self.transform else { return self.decide(packet, allowance, cx) };
-        let mut subject = std::mem::take(&mut self.scratch.subject);
-        let renamed = transform.apply(packet.subject, || cx.env.random(), &mut subject);
-        let message = if renamed { Packet { subject: &subject, ..*packet } } else { *packet };
-        let decided = self.decide(&message, allowance, cx);
-        self.scratch.subject = subject;
-        decided
+        let outcome = self.admit(packet, allowance, cx);
+        self.answer_publish(packet, outcome, None)
     }
 
+    /// Stores a message, or says why not.
+    #[inline]
+    pub(super) fn admit(
+        &mut self,
+        packet: &Packet<'_>,
+        allowance: &Allowance,
+        cx: &mut Context<'_>,
+    ) -> Outcome {
+        if self.transform.is_none() && !self.config.allow_msg_counter {
+            return self.decide(packet, allowance, cx);
+        }
+        let mut draft = std::mem::take(&mut self.scratch.draft);
+        let outcome = match self.rewrite(packet, allowance.sender, |_| None, &mut draft, cx) {
+            Ok(message) => self.decide(&message, allowance, cx),
+            Err(error) => Err(error.into()),
+        };
+        self.scratch.draft = draft;
+        outcome
+    }
+
+    /// The message as it would be stored. `newer` gives a subject's last message, if that has yet to
+    /// be stored.
+    pub(super) fn rewrite<'a, 'b>(
+        &mut self,
+        packet: &Packet<'a>,
+        sender: Sender,
+        newer: impl FnOnce(&[u8]) -> Option<Packet<'b>>,
+        Draft { subject, headers, payload }: &'a mut Draft,
+        cx: &mut Context<'_>,
+    ) -> Result<Packet<'a>, ApiError> {
+        let mut message = *packet;
+        if self
+            .transform
+            .as_ref()
+            .is_some_and(|it| it.apply(packet.subject, || cx.env.random(), subject))
+        {
+            message.subject = subject;
+        }
+        if self.config.allow_msg_counter {
+            self.count(&message, sender, newer(message.subject), headers, payload)?;
+            (message.headers, message.payload) = (headers, payload);
+        }
+        Ok(message)
+    }
+
+    #[inline]
     fn decide(
         &mut self,
         message: &Packet<'_>,
-        allowance: Allowance,
+        allowance: &Allowance,
         cx: &mut Context<'_>,
-    ) -> Result<(), StoreError> {
-        let mut accepted = match self.check(message, allowance, cx) {
-            Ok(accepted) => accepted,
-            Err(why) => {
-                self.answer_publish(message, Err(&why));
-                return Ok(());
-            }
-        };
-        let Some(seconds) = accepted.lifetime.and_then(|asked| self.raised_lifetime(asked)) else {
-            return self.keep(message, &accepted, cx);
-        };
-        accepted.lifetime = Some(Lifetime::Seconds(seconds));
+    ) -> Outcome {
+        let mut accepted = self.check(message, allowance, cx)?;
+        let mut time = cx.now;
+        if let Sender::Mirror(seq, original) = allowance.sender {
+            self.store.skip_to(seq);
+            time = original;
+        }
+        self.keep(message, &mut accepted, time, cx)
+    }
+
+    /// Stores a message that has passed its checks, with headers that say how it is treated.
+    #[inline]
+    pub(super) fn keep(
+        &mut self,
+        message: &Packet<'_>,
+        accepted: &mut Accepted<'_>,
+        time: Time,
+        cx: &mut Context<'_>,
+    ) -> Outcome {
+        let raised = accepted.lifetime.and_then(|asked| self.raised_lifetime(asked));
+        if raised.is_none() && accepted.due.is_none() {
+            return self.keep_as_it_is(message, accepted, time, cx);
+        }
+        accepted.lifetime = raised.map(Lifetime::Seconds).or(accepted.lifetime);
+        let seconds = raised.map(|seconds| seconds.to_string());
+        let ttl = seconds.iter().map(|seconds| (header::TTL, seconds.as_bytes()));
+        let added: Vec<_> =
+            ttl.chain(accepted.due.map(|_| (header::ROLLUP, &b"sub"[..]))).collect();
         let mut headers = std::mem::take(&mut self.scratch.headers);
-        lifetime::write_raised(message.headers, seconds, &mut headers);
-        let kept = self.keep(&Packet { headers: &headers, ..*message }, &accepted, cx);
+        headers::rewrite(message.headers, |_| false, &added, &mut headers);
+        let kept =
+            self.keep_as_it_is(&Packet { headers: &headers, ..*message }, accepted, time, cx);
         self.scratch.headers = headers;
         kept
     }
@@ -122,18 +240,17 @@ impl Stream {
     }
 
     #[inline]
-    fn keep(
+    fn keep_as_it_is(
         &mut self,
         message: &Packet<'_>,
         accepted: &Accepted<'_>,
+        time: Time,
         cx: &mut Context<'_>,
-    ) -> Result<(), StoreError> {
-        match self.append(message, accepted, cx) {
-            Ok(appended) => self.follow_append(message, accepted, appended, cx),
-            Err(error) => {
-                self.answer_publish(message, Err(&store_failed(error).into()));
-                Ok(())
-            }
+    ) -> Outcome {
+        let appended = self.append(message, accepted, time, cx).map_err(store_failed)?;
+        match self.follow_append(message, accepted, appended, cx) {
+            Ok(()) => Ok(appended.seq),
+            Err(error) => Err(NotStored::Broken(error.into())),
         }
     }
 
@@ -143,6 +260,7 @@ impl Stream {
         &mut self,
         message: &Packet<'_>,
         accepted: &Accepted<'_>,
+        time: Time,
         cx: &mut Context<'_>,
     ) -> Result<Appended, StoreError> {
         let Packet { subject, headers, payload, .. } = *message;
@@ -150,10 +268,10 @@ impl Stream {
         // A message that nobody wants still takes a sequence and a time.
         let (headers, payload) =
             if accepted.is_wanted { (headers, payload) } else { (&[][..], &[][..]) };
-        Ok(Appended { seq: self.store.append(cx.now, subject, headers, payload)?, previous })
+        Ok(Appended { seq: self.store.append(time, subject, headers, payload)?, previous })
     }
 
-    /// Answers, tells the consumers, and removes what the new message displaces.
+    /// Tells the consumers, and removes what the new message displaces.
     #[inline]
     pub(super) fn follow_append(
         &mut self,
@@ -167,7 +285,6 @@ impl Stream {
         if is_wanted && let Some(previous) = previous {
             self.republish(message, seq, previous);
         }
-        self.answer_publish(message, Ok(seq));
         if !accepted.id.is_empty() {
             self.scratch.text.clear();
             self.dedupe.insert(accepted.id, seq, cx.now, &mut self.scratch.text);
@@ -184,6 +301,12 @@ impl Stream {
         } else {
             self.store.remove(seq, false)?;
         }
+        if is_wanted && let Some(due) = accepted.due {
+            self.schedules.add(seq, due, &mut self.marks, &mut self.store);
+        }
+        if !accepted.ends.is_empty() {
+            self.trim_subject(accepted.ends, 0, cx)?;
+        }
         if let Some(most) = self.config.max_msgs_per_subject {
             self.trim_subject(subject, most, cx)?;
         }
@@ -191,191 +314,27 @@ impl Stream {
         accepted.rollup.map_or(Ok(()), |rollup| self.roll_up(rollup, subject, seq, cx))
     }
 
+    /// Answers a publish, which may end a `batch` of so many messages. Fails if the stream is broken.
     #[inline]
-    fn answer_publish(&mut self, message: &Packet<'_>, outcome: Result<Sequence, &NotStored>) {
-        let Some(reply) = message.reply().filter(|_| !self.config.no_ack) else { return };
-        let text = &mut self.scratch.text;
-        text.clear();
-        match outcome {
-            Ok(seq) => self.pub_acks.stored(seq.0, text),
-            Err(NotStored::Duplicate(seq)) => self.pub_acks.duplicate(seq.0, text),
-            Err(NotStored::Refused(error)) => self.pub_acks.refused(error, text),
-        }
-        self.out.answer(Purpose::PubAck, reply, &[], text);
-    }
-
-    #[inline]
-    fn check<'a>(
-        &mut self,
-        message: &Packet<'a>,
-        allowance: Allowance,
-        cx: &mut Context<'_>,
-    ) -> Result<Accepted<'a>, NotStored> {
-        if self.config.sealed {
-            return Err(ErrorCode::StreamSealed.into());
-        }
-        let size = message.headers.len() + message.payload.len();
-        if self.config.max_msg_size.is_some_and(|most| size as u64 > most) {
-            return Err(ErrorCode::StreamMessageExceedsMaximum.into());
-        }
-        // A fast batch is told by its reply subject, and must not be taken for single publishes.
-        if message.reply.ends_with(b".$FI") {
-            return Err(ErrorCode::BatchPublishDisabled.into());
-        }
-        let accepted = match message.headers.len() {
-            0 => Accepted::default(),
-            len if len <= MAX_HEADER_BYTES + allowance.header_bytes => {
-                self.check_headers(message)?
-            }
-            _ => return Err(ErrorCode::StreamHeaderExceedsMaximum.into()),
-        };
-        let held = self.store.state().bytes;
-        if held >= cx.room {
-            return Err(ErrorCode::InsufficientResources.into());
-        }
-        if cx.owner.room != u64::MAX && !allowance.has_room {
-            self.check_quota(message, held, cx)?;
-        }
-        let is_wanted = self.is_wanted(message.subject);
-        if !accepted.id.is_empty() && !cx.env.has_room_for_ids() {
-            // Forgetting an id early would let its duplicate in without a word.
-            let why = "the duplicate windows are full: shorten duplicate_window, or raise \
-                       max_duplicate_bytes";
-            return Err(store_failed(why).into());
-        }
-        if is_wanted && self.config.discard == Discard::New {
-            self.check_fits(message, accepted.rollup, allowance)?;
-        }
-        // An id's record is kept twice.
-        let room = self.store.check_room(message.subject.len() + size + 2 * accepted.id.len());
-        room.map_err(|error| self.out_of_room(&error, cx))?;
-        Ok(Accepted { is_wanted, ..accepted })
-    }
-
-    fn check_quota(
-        &self,
-        message: &Packet<'_>,
-        held: u64,
-        cx: &Context<'_>,
-    ) -> Result<(), ErrorCode> {
-        cx.owner.limits.ok_or(ErrorCode::NoLimits)?;
-        let size = self.store.size_of(message.subject, message.headers, message.payload);
-        if held + size > cx.owner.room { Err(ErrorCode::AccountResourcesExceeded) } else { Ok(()) }
-    }
-
-    /// Tells the operator, now and then, that publishes are refused.
-    #[cold]
-    pub(super) fn out_of_room(&mut self, error: &StoreError, cx: &mut Context<'_>) -> ApiError {
-        if cx.now.since(self.complained_at) >= COMPLAINT_PACE {
-            self.complained_at = cx.now;
-            tracing::error!("Stream {} is refusing messages: {error}", self.label());
-            if matches!(error, StoreError::Full(_)) {
-                let mut event = OutOfStorage::default();
-                event.server.clone_from(&cx.options.server_name);
-                event.stream = Some(self.config.name.clone());
-                api::advise(event, &mut self.out, cx);
-            }
-        }
-        store_failed(error)
-    }
-
-    fn check_headers<'a>(&mut self, message: &Packet<'a>) -> Result<Accepted<'a>, NotStored> {
-        let asked = Instructions::read(message.headers);
-        if !asked.stream.is_empty() && asked.stream != self.config.name.as_bytes() {
-            return Err(ErrorCode::StreamNotMatch.into());
-        }
-        asked.check_supported(&self.config)?;
-
-        let expect = |expected: &[u8], actual: Sequence| match headers::number(expected) {
-            Some(expected) if expected == actual.0 => Ok(()),
-            _ => Err(ErrorCode::StreamWrongLastSequence.with(actual)),
-        };
-        if !asked.last_subject_sequence.is_empty() {
-            let last = match asked.sequence_subject {
-                [] => self.store.subject(message.subject).map(|state| state.map(|s| s.last)),
-                filter => self.last_matching(filter),
-            };
-            expect(asked.last_subject_sequence, last.map_err(store_failed)?.unwrap_or_default())?;
-        } else if !asked.sequence_subject.is_empty() {
-            return Err(ErrorCode::StreamExpectedLastSeqPerSubjectInvalid.into());
-        }
-        let last = self.store.state().last;
-        if !asked.last_sequence.is_empty() {
-            expect(asked.last_sequence, last)?;
-        }
-        if !asked.id.is_empty()
-            && let Some(earlier) = self.dedupe.find(asked.id)
-        {
-            return Err(NotStored::Duplicate(earlier));
-        }
-        if !asked.last_id.is_empty() && asked.last_id != self.dedupe.id_of_last(last) {
-            let actual = String::from_utf8_lossy(self.dedupe.id_of_last(last));
-            return Err(ErrorCode::StreamWrongLastMsgId.with(actual).into());
-        }
-        let rollup = self.check_rollup(asked.rollup)?;
-        let lifetime = self.check_lifetime(asked.ttl)?;
-        Ok(Accepted { id: asked.id, rollup, lifetime, ..Accepted::default() })
-    }
-
-    fn check_lifetime(&self, value: &[u8]) -> Result<Option<Lifetime>, ApiError> {
-        if value.is_empty() {
-            return Ok(None);
-        }
-        let lifetime = Lifetime::parse(value).ok_or(ErrorCode::MessageTtlInvalid)?;
-        if self.deadlines.is_full() {
-            return Err(store_failed("maximum messages with a TTL exceeded"));
-        }
-        Ok(Some(lifetime))
-    }
-
-    fn check_rollup(&self, value: &[u8]) -> Result<Option<Rollup>, ApiError> {
-        if value.is_empty() {
-            Ok(None)
-        } else if !self.config.allow_rollup || self.config.deny_purge {
-            Err(ErrorCode::StreamRollupFailed.with("rollup not permitted"))
-        } else if value.eq_ignore_ascii_case(b"sub") {
-            Ok(Some(Rollup::Subject))
-        } else if value.eq_ignore_ascii_case(b"all") {
-            Ok(Some(Rollup::All))
-        } else {
-            let value = String::from_utf8_lossy(value).to_lowercase();
-            Err(ErrorCode::StreamRollupFailed.with(format_args!("rollup value invalid: {value:?}")))
-        }
-    }
-
-    /// With `discard: new`, a full stream takes only a message that replaces one of its subject.
-    fn check_fits(
+    pub(super) fn answer_publish(
         &mut self,
         message: &Packet<'_>,
-        rollup: Option<Rollup>,
-        allowance: Allowance,
-    ) -> Result<(), ApiError> {
-        let mut replaced = None;
-        if let Some(most) = self.config.max_msgs_per_subject {
-            let state = self.store.subject(message.subject).map_err(store_failed)?;
-            replaced = state.filter(|state| state.count >= most).map(|state| state.first);
-        }
-        if replaced.is_some() && self.config.discard_new_per_subject && rollup.is_none() {
-            return Err(store_failed("maximum messages per subject exceeded"));
-        }
-        // A letter is larger than its message, so to count its bytes would keep both waiting.
-        if allowance.has_room {
-            return Ok(());
-        }
-        let state = self.store.state();
-        if replaced.is_none() && self.config.max_msgs.is_some_and(|most| state.messages >= most) {
-            return Err(store_failed("maximum messages exceeded"));
-        }
-        let size = self.store.size_of(message.subject, message.headers, message.payload);
-        if self.config.max_bytes.is_some_and(|most| state.bytes + size > most) {
-            let freed = match replaced {
-                Some(seq) => self.store.meta(seq).map_err(store_failed)?.map(|meta| meta.size),
-                None => None,
-            };
-            if freed.is_none_or(|freed| freed < size) {
-                return Err(store_failed("maximum bytes exceeded"));
+        outcome: Outcome,
+        batch: Option<(&str, u64)>,
+    ) -> Result<(), StoreError> {
+        if let Some(reply) = message.reply().filter(|_| !self.config.no_ack) {
+            let (text, value) = (&mut self.scratch.text, self.scratch.value.as_str());
+            let value = (self.config.allow_msg_counter && !value.is_empty()).then_some(value);
+            text.clear();
+            match &outcome {
+                Ok(seq) if value.is_none() && batch.is_none() => self.pub_acks.stored(seq.0, text),
+                Ok(seq) => self.pub_acks.stored_with(seq.0, value, batch, text),
+                Err(NotStored::Duplicate(seq)) => self.pub_acks.duplicate(seq.0, text),
+                Err(NotStored::Refused(error)) => self.pub_acks.refused(error, text),
+                Err(NotStored::Broken(error)) => self.pub_acks.refused(&store_failed(error), text),
             }
+            self.out.answer(Purpose::PubAck, reply, &[], text);
         }
-        Ok(())
+        outcome.map(drop).or_else(|why| why.refusal().map(drop))
     }
 }

@@ -6,6 +6,7 @@
 //! | `R` | The catalog's revision of that config (8 bytes); only in a cluster | The same, under the key `R` |
 //! | `D` | One message id | A run of ids, under `D` and its number; the newest id, under `D` |
 //! | `T` | A message's sequence and when it expires | A run of those, under `T` and a sequence |
+//! | `M` | One [mark](super::marks) | The same, under `M` and its key |
 //! | `C` | The consumers' | The consumers' |
 
 use gnatwire_jetstream_api::StreamConfig;
@@ -14,6 +15,7 @@ use gnatwire_store::{BadNote, Folder, LogId, Replay, State, StoreError, Time};
 use super::Stream;
 use super::deadlines::{self, Deadlines};
 use super::dedupe::{self, Dedupe};
+use super::marks::{self, Marks};
 use crate::catalog::identity;
 use crate::consumer::{self, Consumers};
 use crate::seam::{Event, Fold, Log};
@@ -41,12 +43,13 @@ pub(super) struct Recovered {
     pub consumers: Consumers,
     pub dedupe: Dedupe,
     pub deadlines: Deadlines,
+    pub marks: Marks,
 }
 
 impl Recovered {
     fn folding(&mut self) -> Folding<'_> {
-        let Self { identity, revision, consumers, dedupe, deadlines } = self;
-        Folding { identity, revision, consumers, dedupe, deadlines }
+        let Self { identity, revision, consumers, dedupe, deadlines, marks } = self;
+        Folding { identity, revision, consumers, dedupe, deadlines, marks }
     }
 }
 
@@ -73,6 +76,7 @@ struct Folding<'a> {
     consumers: &'a mut Consumers,
     dedupe: &'a mut Dedupe,
     deadlines: &'a mut Deadlines,
+    marks: &'a mut Marks,
 }
 
 impl Replay for Folding<'_> {
@@ -81,6 +85,7 @@ impl Replay for Folding<'_> {
             [consumer::TAG, ..] => self.consumers.restore(key, blob),
             [dedupe::TAG, number @ ..] => self.dedupe.restore(number, blob),
             [deadlines::TAG, first @ ..] => self.deadlines.restore(first, blob),
+            [marks::TAG, key @ ..] => self.marks.restore(key, blob),
             [CONFIG | REVISION] => self.note(blob),
             _ => Err(BadNote::new("a checkpoint entry of an unknown kind")),
         }
@@ -91,6 +96,7 @@ impl Replay for Folding<'_> {
             [consumer::TAG, ..] => self.consumers.note(note),
             [dedupe::TAG, entry @ ..] => self.dedupe.replay(entry),
             [deadlines::TAG, record @ ..] => self.deadlines.replay(record),
+            [marks::TAG, record @ ..] => self.marks.replay(record),
             [CONFIG, rest @ ..] => {
                 let cut_short = || BadNote::new("a config record is cut short");
                 let (horizon, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
@@ -127,10 +133,11 @@ impl Stream {
         log: &mut dyn Log,
         now: Time,
     ) -> Result<Option<Event>, StoreError> {
-        let (Self { store, revision, consumers, dedupe, deadlines, .. }, mut new) =
+        let (Self { store, revision, consumers, dedupe, deadlines, marks, .. }, mut new) =
             (&mut *self, None);
         let before = *revision;
-        let fold = &mut Folding { identity: &mut new, revision, consumers, dedupe, deadlines };
+        let fold =
+            &mut Folding { identity: &mut new, revision, consumers, dedupe, deadlines, marks };
         let event = log.poll(store, fold, now)?;
         self.config_changed |= self.revision != before;
         if let Some((_, config)) = new {
@@ -145,6 +152,7 @@ impl Stream {
         let mut changed = self.consumers.checkpoint();
         self.dedupe.checkpoint(&mut changed);
         self.deadlines.checkpoint(&mut changed);
+        self.marks.checkpoint(&mut changed);
         if self.adopted && std::mem::take(&mut self.config_changed) {
             let note = config_note(&self.account, &self.config, self.dedupe.horizon());
             changed.push((vec![CONFIG], Some(note)));

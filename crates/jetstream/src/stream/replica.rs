@@ -163,6 +163,7 @@ impl Replica {
                 Event::Resumed if self.role == Role::Draining => {
                     (self.role, began) = (Role::Leading, true);
                     self.stream.consumers.announce();
+                    self.stream.feeds.announce();
                 }
                 Event::Draining | Event::Resumed => {}
                 Event::Deposed | Event::Reopen => return Err(Fault::Superseded),
@@ -369,6 +370,9 @@ impl Replica {
     ) -> Result<(), Fault> {
         if self.role == Role::Leading {
             self.stream.with_consumers(cx, |all, turn| all.closing(why, turn));
+            if why == Closing::StreamDeleted {
+                self.stream.end_feeds(cx);
+            }
         }
         let newest = self.newest_batch();
         self.stream.out.end_step(newest);

@@ -6,7 +6,7 @@
 use gnatwire_jetstream_api::header;
 use gnatwire_store::{Sequence, StoreError};
 
-use super::headers::Provenance;
+use super::provenance::Provenance;
 use super::{Context, Stream};
 use crate::outbox::Purpose;
 use crate::packet::Packet;

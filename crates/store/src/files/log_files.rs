@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, RwLock};
 
+use super::compressed::Compressed;
 use super::if_present;
 use super::reserve::Need;
 use super::shared::Shared;
@@ -17,6 +18,8 @@ use crate::{DiskFile, LogId};
 /// A segment's id is its number; with this bit, compaction made it, and it holds only messages.
 pub(crate) const PACK: u64 = 1 << 62;
 pub(crate) const TEMPORARY: &str = ".tmp";
+/// What follows the name of a segment or pack that is [compressed](super::compressed).
+pub(super) const COMPRESSED: &str = ".s2";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Part {
@@ -30,6 +33,7 @@ pub(crate) fn segment_name(id: u64, part: Part) -> String {
 }
 
 pub(crate) fn parse_segment_name(name: &str) -> Option<(u64, Part)> {
+    let name = name.strip_suffix(COMPRESSED).unwrap_or(name);
     let number = name.split('.').next()?.parse().ok().filter(|&number: &u64| number < PACK)?;
     let forms = [Part::Data, Part::Index].map(|part| [(number, part), (number | PACK, part)]);
     forms.into_iter().flatten().find(|&(id, part)| segment_name(id, part) == name)
@@ -118,8 +122,21 @@ impl LogFiles {
         file.sync().inspect_err(|_| *failed = true).map_err(io::Error::other)
     }
 
-    /// Opens a file outside the cache of descriptors.
+    /// Opens a file outside the cache of descriptors, compressed or not.
     pub(crate) fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        if parse_segment_name(name).is_some_and(|(_, part)| part == Part::Data) {
+            if let Some(plain) = if_present(self.open_plain(name))? {
+                return Ok(plain);
+            } else if let Some(file) = if_present(self.open_plain(&format!("{name}{COMPRESSED}")))?
+            {
+                return Ok(Arc::new(Compressed::open(file)?));
+            }
+        }
+        // Another thread may have made it plain since the first look.
+        self.open_plain(name)
+    }
+
+    pub(super) fn open_plain(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let path = self.dir.join(name);
         self.shared.insisting(|disk| disk.open(&path)).map_err(|error| match error.kind() {
             kind @ (io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
@@ -162,6 +179,11 @@ impl LogFiles {
         self.shared.pages.lock().remove((self.opening, card.segment, card.sequences.start));
     }
 
+    /// Has a segment's data opened afresh, as another file has taken its place.
+    pub(crate) fn reopen(&self, segment: u64) {
+        self.shared.descriptors.lock().remove((self.opening, segment, Part::Data as u64));
+    }
+
     fn uncache(&self, first_segment: u64, last_segment: u64) {
         let (from, to) = ((self.opening, first_segment, 0), (self.opening, last_segment, u64::MAX));
         self.shared.pages.lock().remove_between(from, to);
@@ -175,7 +197,9 @@ impl LogFiles {
     pub(crate) fn remove_segment(&self, id: u64) -> io::Result<()> {
         self.uncache(id, id);
         self.remove(&segment_name(id, Part::Index))?;
-        self.remove(&segment_name(id, Part::Data))
+        let name = segment_name(id, Part::Data);
+        self.remove(&format!("{name}{COMPRESSED}"))?;
+        self.remove(&name)
     }
 
     pub(crate) fn sync_dir(&self) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod ballot;
 pub(crate) mod chain;
+pub(crate) mod compressed;
 pub(crate) mod head;
 pub(crate) mod log_files;
 mod lru;

@@ -40,6 +40,7 @@ pub(crate) enum Magic {
     Owner,
     Segment,
     Pack,
+    Compressed,
     Index,
     Checkpoint,
 }
@@ -54,6 +55,7 @@ impl Magic {
             Self::Owner => b"gnatNAME",
             Self::Segment => b"gnatSEGM",
             Self::Pack => b"gnatPACK",
+            Self::Compressed => b"gnatS2BK",
             Self::Index => b"gnatINDX",
             Self::Checkpoint => b"gnatCKPT",
         }

@@ -51,6 +51,8 @@ pub(super) struct Saving {
     pub(super) index: u64,
     pub(super) last: u64,
     pub(super) generation: u64,
+    /// The segment that the log goes on in.
+    pub(super) segment: u64,
     /// The last batch that cannot be given out once it is durable.
     pub(super) history_floor: u64,
     /// A checkpoint must not be durable before the messages that it tells of.
@@ -156,6 +158,7 @@ impl Store {
             index,
             last,
             generation,
+            segment: self.journal.tail.segment,
             history_floor: self.history.next_floor(),
             unsynced_segment,
             need,

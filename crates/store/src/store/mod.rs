@@ -5,6 +5,7 @@ mod changes;
 mod checkpoint;
 mod commit;
 mod compaction;
+mod compression;
 mod damage;
 mod history;
 mod in_memory;
@@ -69,6 +70,7 @@ pub struct Store {
     journal: journal::Journal,
     checkpoints: checkpoint::Checkpoints,
     upkeep: upkeep::Upkeep,
+    compression: compression::Compression,
     history: history::History,
     /// Whether other replicas have this log too, so that damage is repaired and not logged as lost.
     has_peers: bool,
@@ -117,6 +119,7 @@ impl Store {
             journal: journal::Journal::new(),
             checkpoints: checkpoint::Checkpoints::default(),
             upkeep: upkeep::Upkeep::default(),
+            compression: compression::Compression::default(),
             history: history::History::default(),
             has_peers: false,
             wounds: repair::Wounds::default(),

@@ -186,7 +186,11 @@ impl Store {
             let card = self.pages.position(seq);
             let Some(offset) = self.place_of(files, card, &found, record)? else { continue };
             let segment = self.pages.cards[card].segment;
+            self.compression.decompressed(segment);
             files.guarded(|| {
+                if !segments.contains(&segment) {
+                    files.decompress(segment)?;
+                }
                 let file = files.cached(segment, Part::Data, LogFiles::open)?;
                 files.shared.reserve.draw(Need::Routine, || file.write_at(offset, record))
             })?;

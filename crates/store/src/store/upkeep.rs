@@ -80,6 +80,8 @@ enum Task {
     SavePages(Vec<UnsavedPage>),
     Checkpoint(Saving),
     Compact(Compaction),
+    /// A segment or pack, and its length.
+    Compress(u64, u64),
     Delete(Vec<u64>),
     Mark(Mark),
 }
@@ -105,6 +107,7 @@ impl Job {
         let result = files.guarded(|| {
             match &self.task {
                 Task::Compact(compaction) => return compaction.run(files).map(Some),
+                Task::Compress(segment, len) => files.compress(*segment, *len)?,
                 Task::Zero(zeroing) => zeroing.run(files)?,
                 Task::SavePages(pages) => save_pages(files, pages)?,
                 Task::Checkpoint(saving) => saving.run(files)?,
@@ -136,7 +139,7 @@ fn save_pages(files: &LogFiles, pages: &[UnsavedPage]) -> io::Result<()> {
 
 impl Store {
     /// The next job that is due: making space ready, saving index pages and checkpoints, compacting,
-    /// erasing. With `idle`, also what is best left for a quiet moment.
+    /// erasing, compressing. With `idle`, also what is best left for a quiet moment.
     ///
     /// At most one job is out at a time. Ask after each write and each job, and look at
     /// [`wants_checkpoint`](Self::wants_checkpoint) in between, as giving space back waits for those.
@@ -211,7 +214,10 @@ impl Store {
         if let Some(victims) = victims.filter(|_| !scarce || self.upkeep.retired.is_empty()) {
             return Some(Task::Compact(self.begin_compaction(victims)));
         }
-        (idle && journal.marked.index < mark.index).then(|| self.begin_mark(mark))
+        if idle && journal.marked.index < mark.index {
+            return Some(self.begin_mark(mark));
+        }
+        self.compressible().filter(|_| !scarce).map(|(segment, len)| Task::Compress(segment, len))
     }
 
     fn begin_mark(&mut self, mark: Mark) -> Task {
@@ -265,6 +271,7 @@ impl Store {
                             (saving.index, saving.last);
                         self.history.forget_memberships(saving.index);
                         self.history.raise_floor(saving.history_floor);
+                        self.compression.checkpointed(saving.segment);
                     }
                     false => self.checkpoints.failed(),
                 }
@@ -275,7 +282,11 @@ impl Store {
                 self.upkeep.review_due |= self.upkeep.lacks_room;
             }
             Task::Mark(mark) if succeeded => self.journal.marked = mark,
-            Task::Zero(_) | Task::Delete(_) | Task::Mark(_) => {}
+            Task::Compress(segment, _) if succeeded => {
+                self.compression.compressed(segment);
+                self.files.iter().for_each(|files| files.reopen(segment));
+            }
+            Task::Zero(_) | Task::Delete(_) | Task::Mark(_) | Task::Compress(..) => {}
         }
         result.map(drop).inspect_err(|error| match error.is_transient() {
             true => (self.upkeep.rest, self.upkeep.stirred) = (REST, true),
@@ -316,6 +327,7 @@ impl Task {
             Self::SavePages(_) => "save index pages",
             Self::Checkpoint(_) => "save a checkpoint",
             Self::Compact(_) => "compact",
+            Self::Compress(..) => "compress",
             Self::Delete(_) => "delete segments",
             Self::Mark(_) => "save the synced-up-to mark",
         }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod behaviour;
+mod compression;
 mod damage;
 mod fill;
 mod folder;

@@ -30,7 +30,8 @@ impl Workload {
     }
 
     /// Carries on with a store that has been opened at one of the batches of `history`.
-    pub(crate) fn resume(store: Store, mut history: Vec<Model>, seed: u64) -> Self {
+    pub(crate) fn resume(mut store: Store, mut history: Vec<Model>, seed: u64) -> Self {
+        store.set_compression(seed % 2 == 1);
         let synced = store.open_index() - 1;
         history.truncate(synced as usize + 1);
         let (model, rng) = (history[synced as usize].clone(), Rng::with_seed(seed));

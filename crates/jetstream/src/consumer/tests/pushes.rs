@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::rig::{MS, Rig, SECOND};
 use crate::consumer::Change;
+use crate::packet::Packet;
 
 fn pushing(rig: &mut Rig, mut config: Value) {
     config["deliver_subject"] = "push".into();
@@ -105,11 +106,11 @@ fn flow_control_stalls_at_a_window_that_each_answer_doubles() {
     let sent = rig.take();
     assert_eq!((sent.len(), &*sent[11].headers), (22, "NATS/1.0 100 FlowControl Request\r\n\r\n"));
     let question = sent[11].reply.clone().unwrap();
-    rig.step(|consumers, turn| consumers.flow_control(b"$JS.FC.S.C.other", turn));
+    rig.step(|consumers, turn| consumers.flow_control(&Packet::to(b"$JS.FC.S.C.other"), turn));
     rig.wait(SECOND);
     let beat = "100 Idle Heartbeat, Last-Consumer: 21, Last-Stream: 21";
     assert_eq!(rig.heard(), [format!("{beat}, Consumer-Stalled: {question}")]);
-    rig.step(|consumers, turn| consumers.flow_control(question.as_bytes(), turn));
+    rig.step(|consumers, turn| consumers.flow_control(&Packet::to(question.as_bytes()), turn));
     assert_eq!(rig.take().len(), 33);
     // A new subscriber owes no answer.
     rig.unsubscribe_all();

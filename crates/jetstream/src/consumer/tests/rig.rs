@@ -30,6 +30,7 @@ pub(super) struct World {
     pub deaf: BTreeSet<String>,
     pub subscribed: BTreeSet<(String, Option<String>)>,
     pub is_behind: bool,
+    pub address: crate::address::Address,
     draws: u64,
 }
 
@@ -49,6 +50,14 @@ impl Environment for World {
 
     fn has_room_for_ids(&self) -> bool {
         true
+    }
+
+    fn staging_room(&self) -> crate::turn::Staging {
+        Default::default()
+    }
+
+    fn address(&self) -> &crate::address::Address {
+        &self.address
     }
 
     fn random(&mut self) -> u64 {

@@ -226,6 +226,10 @@ impl Driver {
         let Some(replica) = &mut self.replica else { return Ok(None) };
         let log = &mut *self.log;
         self.env.has_room_for_ids = host.tenant.has_room_for_ids();
+        if self.entry.config.allow_atomic {
+            let most = host.engine.options.limits.batch.max_inflight_total;
+            self.env.staging_room = host.engine.usage.staging_room(self.share, most);
+        }
         let cx = &mut host.context(replica.stream_time(now), &mut self.env);
         host.tenant.allot(cx, &self.quota, &self.entry.config, self.share);
         replica.begin_step(!self.taken.is_empty(), log, now, cx)?;
@@ -282,12 +286,18 @@ impl Driver {
     fn release(&mut self, host: &Arc<Host>, now: Time) {
         let Some(replica) = &mut self.replica else { return };
         let (changes, tenant) = (replica.stream.take_changes(), &host.tenant);
-        if !changes.is_empty() && replica.role() == Role::Leading {
-            self.listener.apply(changes, false);
+        if replica.role() == Role::Leading {
+            if !changes.is_empty() {
+                self.listener.apply(changes, false);
+            }
+            if let Some(listening) = replica.stream.take_listening() {
+                self.listener.listen(listening);
+            }
         }
         let (state, consumers) = (replica.stream.state(), replica.stream.consumer_count() as u64);
-        let id_bytes = replica.stream.id_bytes();
-        let share = Share { bytes: state.bytes, messages: state.messages, consumers, id_bytes };
+        let (id_bytes, staging) = (replica.stream.id_bytes(), replica.stream.staging());
+        let share =
+            Share { bytes: state.bytes, messages: state.messages, consumers, id_bytes, staging };
         tenant.report(self.entry.config.storage, std::mem::replace(&mut self.share, share), share);
         host.holds[0].store(state.bytes, Relaxed);
         host.holds[1].store(consumers, Relaxed);

@@ -83,7 +83,8 @@ impl Council {
             return Ok(Sequel::Survey(Goal::running(entry, Shape::Created, false)).into());
         }
         if let Some(name) = self.roll.rival() {
-            let why = format!("server {name:?} is of another metadata group, which may have this stream");
+            let why =
+                format!("server {name:?} is of another metadata group, which may have this stream");
             return Err(ErrorCode::ClusterNoPeers.with(why));
         }
         self.catalog.entries.admit(account, wanted)?;
@@ -222,7 +223,8 @@ impl Council {
         let server = siting.wanted.iter().find(|name| super::servers::is_called(name, server));
         let server = server.ok_or(ErrorCode::ClusterPeerNotMember)?;
         if !self.can_change(siting) {
-            let why = "most of the stream's servers are down: start them again, or delete the stream";
+            let why =
+                "most of the stream's servers are down: start them again, or delete the stream";
             return Err(ErrorCode::ClusterNoPeers.with(why));
         }
         let all = self.candidates(entry.config.storage);
