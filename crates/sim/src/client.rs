@@ -43,6 +43,12 @@ impl Request {
         self
     }
 
+    /// Its reply subject has these tokens at the end.
+    pub(crate) fn reply_ending(mut self, tokens: &str) -> Self {
+        self.message.reply = Some(Subject::from_wire(tokens.as_bytes()));
+        self
+    }
+
     pub(crate) fn in_system_account(self) -> Self {
         Self { system: true, ..self }
     }

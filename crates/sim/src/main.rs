@@ -52,7 +52,7 @@ fn main() -> ExitCode {
         match outcome {
             Ok(run) => {
                 (passed, simulated, events) =
-                    (passed + 1, simulated + run.time, events + run.events)
+                    (passed + 1, simulated + run.time, events + run.events);
             }
             Err(failure) => {
                 failed += 1;

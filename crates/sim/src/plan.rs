@@ -62,6 +62,8 @@ pub(crate) struct Plan {
     pub adopts: bool,
     /// Whether other streams come and go.
     pub churns: bool,
+    /// The replicas of the [relay](crate::workload::relay) streams, if there are any.
+    pub relays: Option<usize>,
     /// How long the faults go on, and the longest between two of them, in milliseconds.
     pub length: Duration,
     pub lull: u64,
@@ -128,7 +130,8 @@ impl Plan {
             }
         });
         let streams: Vec<_> = streams.collect();
-        Self {
+        let mut plan = Self {
+            relays: None,
             adopts: !streams[0].in_memory && rng.u8(..10) == 0,
             churns: rng.u8(..4) == 0,
             length: Duration::from_millis(rng.u64(1_500..4_500)),
@@ -139,12 +142,19 @@ impl Plan {
             fragile,
             spares_memory,
             min_replicas,
-        }
+        };
+        let draw = rng.clone().u8(..32);
+        let may_be_single = draw == 0 && !plan.may_remove_a_server();
+        plan.relays = (draw < 4).then_some(min_replicas.max(if may_be_single { 1 } else { 3 }));
+        plan
     }
 
     /// Whether the other servers could take any one's place in every stream.
     pub(crate) fn may_remove_a_server(&self) -> bool {
         let resizes = self.faults.iter().any(|it| matches!(it, Fault::Resize | Fault::Move));
-        !resizes && self.setup.servers == 5 && self.streams.iter().all(|it| it.replicas == 3)
+        let is_relayed_by_all = self.relays.is_some_and(|replicas| replicas > 3);
+        !(resizes || is_relayed_by_all)
+            && self.setup.servers == 5
+            && self.streams.iter().all(|it| it.replicas == 3)
     }
 }

@@ -7,6 +7,7 @@ use crate::faults::Nemesis;
 use crate::plan::Plan;
 use crate::script::{Sim, Verdict, millis};
 use crate::trace::say;
+use crate::workload::relay::Relays;
 use crate::workload::{Stream, catalog, operator};
 use crate::world::Death;
 
@@ -27,8 +28,14 @@ pub(crate) async fn tell(sim: Sim, plan: Plan) -> Verdict {
         streams.push(Stream::create(&sim, stream.clone()).await?);
     }
 
+    let mut relays = None;
+    if let Some(replicas) = plan.relays {
+        relays = Some(Relays::create(&sim, replicas).await?);
+    }
+
     let (until, known) = (sim.now() + plan.length, catalog::Known::default());
     let mut scripts: Vec<_> = streams.iter().flat_map(|it| it.start_clients(until)).collect();
+    scripts.extend(relays.iter().flat_map(|relays| relays.start_clients(until)));
     if plan.churns {
         let replicas = plan.min_replicas.max(3);
         scripts.push(sim.spawn(catalog::client(sim.clone(), known.clone(), replicas, until)));
@@ -43,13 +50,13 @@ pub(crate) async fn tell(sim: Sim, plan: Plan) -> Verdict {
     if let Some(server) = nemesis.retiring.get() {
         retire(&sim, server).await?;
     }
-    judge(&sim, &nemesis.streams, &known).await?;
+    judge(&sim, &nemesis.streams, &known, relays.as_deref()).await?;
     if !nemesis.plan.spares_memory && sim.chance(20) {
         say!(Story, "all is well, and the power fails");
         let running: Vec<_> = sim.all().filter(|&it| sim.world().is_up(it)).collect();
         running.iter().for_each(|&server| sim.world().stop(server, Death::PowerCut));
         running.iter().try_for_each(|&server| sim.world().start(server, false))?;
-        judge(&sim, &nemesis.streams, &known).await?;
+        judge(&sim, &nemesis.streams, &known, relays.as_deref()).await?;
     }
     Ok(())
 }
@@ -91,8 +98,16 @@ async fn retire(sim: &Sim, server: usize) -> Verdict {
     Ok(())
 }
 
-async fn judge(sim: &Sim, streams: &[Rc<Stream>], known: &catalog::Known) -> Verdict {
+async fn judge(
+    sim: &Sim,
+    streams: &[Rc<Stream>],
+    known: &catalog::Known,
+    relays: Option<&Relays>,
+) -> Verdict {
     sim.join(streams.iter().map(|stream| sim.spawn(Rc::clone(stream).verify())).collect()).await;
     catalog::verify(sim, known).await?;
+    if let Some(relays) = relays {
+        relays.verify().await?;
+    }
     await_health(sim).await
 }

@@ -40,9 +40,17 @@ impl Client {
     /// # Errors
     /// As for [`receive`](Self::receive).
     pub fn request(&mut self, subject: &str, headers: &[String], body: &str) -> Result<Message> {
-        let frame = message::publish(subject, Some(INBOX), headers, body.as_bytes());
-        self.socket.get_mut().write_all(&frame).context("cannot send")?;
+        self.send(subject, headers, body)?;
         self.receive().with_context(|| format!("no answer on {subject}"))
+    }
+
+    /// As [`request`](Self::request), without waiting.
+    ///
+    /// # Errors
+    /// When the connection is broken.
+    pub fn send(&mut self, subject: &str, headers: &[String], body: &str) -> Result<()> {
+        let frame = message::publish(subject, Some(INBOX), headers, body.as_bytes());
+        self.socket.get_mut().write_all(&frame).context("cannot send")
     }
 
     /// Calls `$JS.API.{operation}`, and returns the response.

@@ -39,21 +39,16 @@ pub(super) fn cases(workspace: &Workspace) -> Result<Vec<Case>> {
         for &(name, scenario) in table {
             let program = program.clone();
             cases.push(Case::on_server(name, config, move |server| {
-                scenario(&Nats {
-                    program: program.clone(),
-                    url: server.url(),
-                    home: TempDir::new()?,
-                })
+                scenario(&Nats::new(&program, server.url())?)
             }));
         }
     }
     for &(name, scenario) in nats_cli_cluster::SCENARIOS {
         let program = program.clone();
         let run = move |server: &Path| {
-            let home = TempDir::new()?;
             let mut cluster =
                 ProcessCluster::new(server, nats_cli_cluster::SERVERS, &std::env::temp_dir())?;
-            let nats = Nats { program: program.clone(), url: cluster.url(0), home };
+            let nats = Nats::new(&program, cluster.url(0))?;
             let outcome = cluster.start_all().and_then(|()| scenario(&nats));
             cluster.explain(outcome)
         };
@@ -124,6 +119,10 @@ pub(super) struct Nats {
 }
 
 impl Nats {
+    pub(super) fn new(program: &Path, url: String) -> Result<Self> {
+        Ok(Self { program: program.to_owned(), url, home: TempDir::new()? })
+    }
+
     /// Where it runs, and so reads and writes files.
     pub(super) fn folder(&self) -> &Path {
         self.home.path()

@@ -54,11 +54,23 @@ fn keeping_streams_in_the_temporary_directory_gets_a_warning() {
 
 #[test]
 fn mistakes_in_the_block_are_named_and_its_secrets_are_not_shown() {
-    assert_one_error(&refuse("jetstream { domain: hub }"), "\"domain\" is not supported");
+    assert_one_error(&refuse("jetstream { domain: a.b }"), "one token of a subject");
+    assert_one_error(&refuse("jetstream { tpm { pin: a } }"), "\"tpm\" is not supported");
     assert_one_error(&refuse("jetstream { sync_interval: often }"), "\"always\", or a duration");
     assert_one_error(&refuse("jetstream { limits: 5 }"), "limits must be a block");
     assert!(refuse("jetstream { max_fle: 1G }").to_string().contains("did you mean \"max_file\""));
     assert!(!refuse("jetstream { key: hunter2 }").to_string().contains("hunter2"));
+}
+
+#[test]
+fn a_domain_batch_limits_and_the_form_of_acks_are_read() {
+    let config = read(
+        "feature_flags { js_ack_fc_v2: true }
+         jetstream { store_dir: /data, domain: hub, limits { batch { max_msgs: 7 } } }",
+    );
+    let mut wanted = Options::directory("/data").domain("hub");
+    (wanted.long_ack_subjects, wanted.limits.batch.max_msgs) = (true, 7);
+    assert_eq!(config.jetstream, Some(wanted));
 }
 
 #[test]

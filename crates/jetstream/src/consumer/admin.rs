@@ -95,6 +95,13 @@ impl Consumers {
         {
             config.durable_name.clone_from(&old.settings.config.durable_name);
         }
+        // It goes on from its first unacknowledged message, wherever it is asked to start.
+        if let Some(old) = existing.and_then(|id| self.roster.get(id)).filter(|_| is_for_feed) {
+            let ConsumerConfig { deliver_policy, opt_start_seq, opt_start_time, .. } =
+                old.settings.config;
+            (config.deliver_policy, config.opt_start_seq) = (deliver_policy, opt_start_seq);
+            config.opt_start_time = opt_start_time;
+        }
         let name = config.name.as_ref().or(config.durable_name.as_ref());
         let is_taken = request.body.action == ConsumerAction::Create
             && name.is_some_and(|name| self.roster.find(name.as_bytes()).is_some());

@@ -92,14 +92,18 @@ pub(crate) fn refresh_metadata(config: &mut ConsumerConfig) {
 pub(crate) fn make_reliable(config: &mut ConsumerConfig) {
     (config.durable_name, config.direct, config.mem_storage) = (config.name.clone(), false, false);
     (config.ack_policy, config.ack_wait, config.max_deliver) = (AckPolicy::FlowControl, None, None);
-    (config.deliver_policy, config.inactive_threshold) = (DeliverPolicy::All, None);
-    (config.opt_start_seq, config.opt_start_time) = (None, None);
+    config.inactive_threshold = None;
 }
 
-/// The stream's limits on its consumers, which are not meant for those that feed other streams.
+fn is_reliable_feed(config: &ConsumerConfig) -> bool {
+    config.sourcing && config.ack_policy == AckPolicy::FlowControl
+}
+
+/// The stream's limits on a consumer. One that feeds another stream has to outlast an outage.
 pub(crate) fn limits_for(config: &ConsumerConfig, stream: &StreamConfig) -> ConsumerLimits {
-    let feeds = config.direct || config.sourcing;
-    if feeds { ConsumerLimits::default() } else { stream.consumer_limits.clone() }
+    let mut limits = stream.consumer_limits.clone();
+    limits.inactive_threshold.take_if(|_| config.direct || is_reliable_feed(config));
+    limits
 }
 
 fn admit_names(config: &mut ConsumerConfig) -> Result<(), ApiError> {
@@ -314,7 +318,7 @@ fn check_work_queue(config: &ConsumerConfig) -> Result<(), ApiError> {
         ErrorCode::ConsumerWorkQueueRequiresExplicitAck,
     )?;
     refuse(
-        config.deliver_policy != DeliverPolicy::All,
+        config.deliver_policy != DeliverPolicy::All && !is_reliable_feed(config),
         ErrorCode::ConsumerWorkQueueConsumerNotDeliverAll,
     )
 }

@@ -133,8 +133,13 @@ fn check_one(
         let why = format_args!(
             "stream external api prefix {api:?} must be a valid subject without wildcards"
         );
-        literal(api).ok_or_else(|| INVALID.with(why))?;
-        if api == "$JS.API" {
+        let prefix = literal(api).ok_or_else(|| INVALID.with(why))?;
+        // A feed's requests are bound by no permission, and must not be taken for anything else.
+        let reserved =
+            ["$JS.API", "$JS.API.>", "$JS.*.API.>", "$JS.ACK.>", "$JS.FC.>", "$NRG.>", "$SYS.>"];
+        if filters::touches(&prefix, &reserved)
+            || matches!(api, "$JS.ACK" | "$JS.FC" | "$NRG" | "$SYS")
+        {
             return Err(ErrorCode::StreamExternalApiOverlap.with(api));
         }
     }

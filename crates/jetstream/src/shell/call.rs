@@ -14,9 +14,11 @@ pub(super) type Confirm = Box<dyn FnOnce() + Send>;
 pub(super) type Call =
     Box<dyn FnOnce(Result<(&mut Stream, &mut Context<'_>), ApiError>) -> Option<Confirm> + Send>;
 
+type Then<T> = Box<dyn FnOnce(Result<T, ApiError>) + Send>;
+
 /// Whoever waits for a result. One that is dropped unanswered gives an error. It is called under the
 /// stream's lock, so it may only enqueue.
-pub(super) struct Reply<T>(Option<Box<dyn FnOnce(Result<T, ApiError>) + Send>>);
+pub(super) struct Reply<T>(Option<Then<T>>);
 
 impl<T: Send + 'static> Reply<T> {
     pub(super) fn new(then: impl FnOnce(Result<T, ApiError>) + Send + 'static) -> Self {

@@ -29,7 +29,8 @@ impl Stream {
             return Err(ErrorCode::StreamSealed.into());
         }
         let size = message.headers.len() + message.payload.len();
-        if self.config.max_msg_size.is_some_and(|most| size as u64 > most) {
+        let own_size = size.saturating_sub(allowance.added_bytes) as u64;
+        if self.config.max_msg_size.is_some_and(|most| own_size > most) {
             return Err(ErrorCode::StreamMessageExceedsMaximum.into());
         }
         let accepted = match (message.headers.len(), allowance.sender) {

@@ -37,6 +37,8 @@ pub(super) struct Allowance {
     pub sender: Sender,
     /// On top of the usual limit.
     pub header_bytes: usize,
+    /// What the stream itself has added, and `max_msg_size` does not count.
+    pub added_bytes: usize,
     /// Whether it takes the room of a message that is removed once it is stored.
     pub has_room: bool,
     pub ahead: Ahead,

@@ -135,7 +135,7 @@ fn waits_pauses_thresholds_and_expiry_go_on_under_a_leader_whose_clock_is_behind
 }
 
 #[test]
-fn an_unlogged_consumer_vanishes_and_a_logged_one_keeps_its_acks() {
+fn an_ordered_consumer_outlives_its_leader_and_a_durable_one_keeps_its_acks() {
     let group = Group::new(json!({}));
     let rig = group.leader();
     assert_ok(&add_consumer(rig, "ordered", json!({"mem_storage": true, "num_replicas": 1})));
@@ -144,7 +144,10 @@ fn an_unlogged_consumer_vanishes_and_a_logged_one_keeps_its_acks() {
     assert!(rig.ack(&rig.fetch("S", "c", 2)[1]));
     for leader in [1, 0] {
         group.elect(leader, false);
-        assert_eq!(group.leader().api("CONSUMER.NAMES.S", json!({}))["consumers"], json!(["c"]));
+        assert_eq!(
+            group.leader().api("CONSUMER.NAMES.S", json!({}))["consumers"],
+            json!(["c", "ordered"])
+        );
     }
     group.pass(30 * SECOND);
     assert_eq!(rig.fetch("S", "c", 9).iter().map(sequence).collect::<Vec<_>>(), [1, 3]);

@@ -4,20 +4,24 @@
 
 mod accounts;
 mod barriers;
+mod batches;
 mod catalog;
 mod commits;
 mod damage;
 mod dead_letters;
 mod deliveries;
 mod failover;
+mod feeds;
 mod folds;
 mod letter_limits;
 mod lifetimes;
 mod origins;
 mod overload;
 mod power_cuts;
+mod priorities;
 mod quotas;
 mod rig;
+mod schedules;
 mod script;
 mod shortages;
 mod threads;

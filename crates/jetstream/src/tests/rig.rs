@@ -11,6 +11,7 @@ use gnatwire_core::routing::{
     Stage, Stall,
 };
 use gnatwire_core::{Broker, Filter, Message};
+use gnatwire_jetstream_api::{MessageResponse, read_response};
 use gnatwire_proto::{MessageRef, Token};
 use gnatwire_store::{FaultyDisk, Time};
 use parking_lot::Mutex;
@@ -256,6 +257,20 @@ impl Rig {
 
     pub(super) fn state(&self, stream: &str) -> Value {
         self.api(&format!("STREAM.INFO.{stream}"), json!({}))["state"].take()
+    }
+
+    /// Every message of a stream, as its sequence, subject and payload.
+    pub(super) fn contents(&self, stream: &str) -> Vec<String> {
+        let mut all = Vec::new();
+        loop {
+            let after = all.last().map_or(0, |(seq, _)| *seq);
+            let request = json!({"seq": after + 1, "next_by_subj": ">"});
+            let answer = self.api(&format!("STREAM.MSG.GET.{stream}"), request).to_string();
+            let Ok(MessageResponse { message: it, .. }) = read_response(answer.as_bytes()) else {
+                return all.into_iter().map(|(seq, text)| format!("{seq} {text}")).collect();
+            };
+            all.push((it.seq, format!("{} {}", it.subject, String::from_utf8_lossy(&it.data))));
+        }
     }
 
     /// The messages that a pull gets at once.

@@ -218,7 +218,7 @@ impl Council {
             Message::Report(report) => self.take_report(from, report),
             Message::Refused { id, why } => self.give_up_lone(id, &why),
             Message::Forward { account, claim } => {
-                self.take_forward(&from, &account, tail, claim, now)
+                self.take_forward(&from, &account, tail, claim, now);
             }
             Message::Origin(digest) => self.note_origin(&from, digest, now),
             Message::Holdings(streams) => self.take_holdings(streams),

@@ -9,6 +9,7 @@ mod lifecycle;
 mod links;
 mod monitoring;
 mod replicated;
+mod sites;
 mod tls;
 mod transcripts;
 mod websocket;

@@ -105,7 +105,7 @@ fn resolve(history: &[Call]) -> Vec<Call> {
         match call.act {
             Act::Unanswered { value, expected } => match read.get(&value) {
                 Some(&entry) => {
-                    calls.push(Call { ended, act: Act::Write { entry, expected }, ..call })
+                    calls.push(Call { ended, act: Act::Write { entry, expected }, ..call });
                 }
                 None => unseen.push(call.began),
             },

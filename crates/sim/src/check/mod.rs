@@ -3,3 +3,4 @@
 pub(crate) mod keys;
 pub(crate) mod ledger;
 pub(crate) mod replicas;
+pub(crate) mod runs;

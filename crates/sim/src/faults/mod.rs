@@ -107,7 +107,7 @@ impl Nemesis {
                 self.crash(&sim.all().collect::<Vec<_>>(), Death::PowerCut, || Ok(())).await?;
             }
             Fault::SlowDisk | Fault::FullDisk | Fault::FailedSync => {
-                self.ail_disk(fault, mortal).await
+                self.ail_disk(fault, mortal).await;
             }
             Fault::LameDuck => self.lame_duck(mortal).await?,
             Fault::BitFlip | Fault::Truncation | Fault::Wipe => self.damage(fault).await?,

@@ -5,6 +5,7 @@ pub(crate) mod catalog;
 pub(crate) mod consumer;
 pub(crate) mod messages;
 pub(crate) mod operator;
+pub(crate) mod relay;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -38,10 +39,13 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub(crate) async fn create(sim: &Sim, plan: StreamPlan) -> Verdict<Rc<Self>> {
+    fn new(sim: &Sim, plan: StreamPlan) -> Self {
         let (ledger, erased, keys, values, removals) = Default::default();
-        let stream =
-            Rc::new(Self { sim: sim.clone(), plan, ledger, erased, keys, values, removals });
+        Self { sim: sim.clone(), plan, ledger, erased, keys, values, removals }
+    }
+
+    pub(crate) async fn create(sim: &Sim, plan: StreamPlan) -> Verdict<Rc<Self>> {
+        let stream = Rc::new(Self::new(sim, plan));
         let config = stream.config(stream.plan.replicas, None);
         sim.insist(stream.api("STREAM.CREATE", &config)).await?;
         if stream.plan.usage != Usage::Bucket {

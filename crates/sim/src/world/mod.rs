@@ -142,7 +142,8 @@ impl World {
         let (inbox, boot) = (self.requests, self.machines[server].boot);
         let (messages, last_arrival) = Default::default();
         self.inboxes.insert(inbox, Inbox { script, messages, last_arrival });
-        let reply = format!("{}.{inbox}", process::inbox_prefix(server, boot));
+        let ending = message.reply.as_ref().map(|tokens| format!(".{tokens}")).unwrap_or_default();
+        let reply = format!("{}.{inbox}{ending}", process::inbox_prefix(server, boot));
         message.reply = Some(Subject::from_wire(reply.as_bytes()));
         let time = self.now() + self.client_latency();
         self.input_at(time, server, Input::Request { system, inbox, message: Box::new(message) });

@@ -151,7 +151,7 @@ impl Receiver for Outlet {
             let route = envelope.is_rerouted().then(|| Subject::from_wire(&route));
             let frame = Frame::Message(message, route);
             self.outbox.push(Output::Frame { to: *to, account: *account, frame });
-        } else if let Some(inbox) = last_number(&route) {
+        } else if let Some(inbox) = inbox_number(&route) {
             self.outbox.push(Output::Answer { inbox, message });
         }
     }
@@ -163,8 +163,8 @@ impl Receiver for Outlet {
     fn close(&self) {}
 }
 
-fn last_number(subject: &[u8]) -> Option<u64> {
-    str::from_utf8(subject).ok()?.rsplit('.').next()?.parse().ok()
+fn inbox_number(subject: &[u8]) -> Option<u64> {
+    str::from_utf8(subject).ok()?.split('.').nth(3)?.parse().ok()
 }
 
 /// Announces a filter when it gains its first local subscriber, and when it loses its last.

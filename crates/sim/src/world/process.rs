@@ -66,7 +66,7 @@ impl Process {
         let broker =
             Broker::with_id(options, format!("ID{server}B{}", machine.boot)).map_err(text)?;
         let inboxes =
-            Filter::new(&format!("{}.*", inbox_prefix(server, machine.boot))).map_err(text)?;
+            Filter::new(&format!("{}.>", inbox_prefix(server, machine.boot))).map_err(text)?;
         let ports = Ports::new(&broker.accounts(), setup.servers, &inboxes, &machine.disk);
 
         let (clock, disk) = (Arc::clone(&machine.clock), Arc::new(machine.disk.clone()));

@@ -27,6 +27,7 @@ fn missing(store: &mut Store) -> usize {
 
 fn compressed(disk: &FaultyDisk) -> Vec<(PathBuf, u64)> {
     let files = disk.files().into_iter().filter(|it| it.0.extension().is_some_and(|it| it == "s2"));
+    let files = files.inspect(|(_, bytes)| assert!(bytes.starts_with(b"gnatS2BK\x01\0\0\0")));
     files.map(|(path, bytes)| (path, bytes.len() as u64)).collect()
 }
 

@@ -85,7 +85,7 @@ fn a_log_with_a_file_of_a_newer_format_is_refused() {
 #[test]
 fn every_file_starts_with_a_magic_number_and_the_version() {
     let (disk, _folder, store) = fresh(tiny());
-    let mut work = Workload::new(store, 3);
+    let mut work = Workload::new(store, 4);
     work.run(1500).and_then(|()| work.drain(true)).unwrap();
     let mut magics = std::collections::BTreeSet::new();
     for (path, bytes) in disk.files() {

@@ -7,7 +7,9 @@ mod audience;
 mod connection;
 mod delivery;
 mod deployment;
+mod forwarding;
 mod jetstream;
+mod migration;
 mod node;
 mod plans;
 mod relay;
@@ -77,6 +79,8 @@ pub(super) fn cases(workspace: &Workspace, only: Option<Server>) -> Result<Vec<C
     cases.extend(jetstream::through_a_go_leaf(workspace, &nats_server)?);
     if only != Some(Server::NatsServer) {
         cases.extend(jetstream::of_gnatwire(workspace, &nats_server)?);
+        cases.extend(forwarding::cases(&nats_server));
+        cases.push(migration::case(workspace, &nats_server)?);
     }
     Ok(cases)
 }

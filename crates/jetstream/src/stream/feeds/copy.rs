@@ -77,9 +77,10 @@ impl Stream {
         let mut transforms = plan.transforms.iter();
         let is_renamed =
             transforms.any(|it| it.apply(delivery.subject, || cx.env.random(), subject));
-        // The origin has limited the headers, and what it has added to them.
-        let allowance =
-            Allowance { sender, header_bytes: trail.len() + (4 << 10), ..Allowance::default() };
+        let added_bytes = headers.len().saturating_sub(delivery.headers.len());
+        // The origin has limited the headers, but for what it has added itself.
+        let header_bytes = added_bytes + (8 << 10);
+        let allowance = Allowance { sender, header_bytes, added_bytes, ..Allowance::default() };
         let (subject, headers) = (std::mem::take(subject), std::mem::take(headers));
         let to = Packet::to(if is_renamed { &subject } else { delivery.subject });
         let outcome = self.admit(

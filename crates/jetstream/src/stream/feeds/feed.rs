@@ -25,7 +25,7 @@ use crate::turn::{Environment, random_name};
 
 /// Two and a half heartbeats.
 const SILENCE: Duration = Duration::from_millis(2500);
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+pub(super) const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A mapping shows no interest, so it asks this often even if nobody seems to listen.
 const BLIND_EVERY: Duration = Duration::from_secs(4);
 /// The pause after a failure, and the wait for an answer, double from the first to the second.
@@ -69,6 +69,8 @@ pub(super) struct Feed {
     resumes_by_sequence: bool,
     /// The origin is older than nats-server 2.14.
     is_legacy: bool,
+    /// The consumer that it was given is of another kind, and somebody's work: it is not reset again.
+    only_looks: bool,
     asked_at: Time,
     heard_at: Option<Time>,
     lag: u64,
@@ -92,6 +94,7 @@ impl Feed {
             timeouts: 0,
             resumes_by_sequence: false,
             is_legacy: false,
+            only_looks: false,
             asked_at: Time(0),
             heard_at: None,
             lag: 0,
@@ -102,6 +105,11 @@ impl Feed {
 
     pub(super) fn subjects(&self) -> impl Iterator<Item = &String> {
         self.attempt.iter().flat_map(|attempt| [&attempt.deliver, &attempt.reply])
+    }
+
+    /// Whether it may stand in for its origin: it has caught up, and nothing keeps it from following.
+    pub(super) fn is_usable(&self) -> bool {
+        self.position.has_caught_up && !self.is_blocked
     }
 
     pub(super) fn trouble(&self) -> Option<&ApiError> {
@@ -147,7 +155,7 @@ impl Feed {
         // An origin that has been away may come back upgraded.
         self.is_legacy &= self.attempt.is_none();
         let name = self.plan.consumer_name(self.is_legacy.then_some(&unique));
-        let subject = self.plan.request_subject(&name);
+        let subject = self.plan.request_subject(&name, self.only_looks);
         let (is_heard, ended) = (env.has_interest(subject.as_bytes()), self.attempt.take());
         let trouble = match &ended {
             _ if !is_heard => Some(format!("nobody listens to {subject}: a link may be down")),
@@ -266,8 +274,10 @@ impl Feed {
                     true => ErrorCode::MirrorConsumerRequiresAckFlowControl,
                     false => ErrorCode::SourceConsumerRequiresAckFlowControl,
                 };
+                self.only_looks = true;
                 self.fail(Some(code.into()), now);
             }
+            Ok(_) if std::mem::take(&mut self.only_looks) => self.fail(None, now),
             Ok(info) => {
                 let first = if info.config.is_durable() {
                     0

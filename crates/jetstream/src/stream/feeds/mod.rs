@@ -8,12 +8,12 @@ mod copy;
 mod feed;
 mod plan;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gnatwire_jetstream_api::StreamInfo;
 use gnatwire_store::Time;
 
-use self::feed::{Feed, Position, REPLY_PREFIX};
+use self::feed::{Feed, LOOK_EVERY, Position, REPLY_PREFIX};
 use self::plan::Plan;
 use super::marks::Kind;
 use super::{Context, Stream};
@@ -39,6 +39,9 @@ pub(super) struct Feeds {
     by_subject: BTreeMap<Vec<u8>, usize>,
     /// Those that have had input in this step. One may come twice.
     touched: Vec<usize>,
+    /// Where to have the consumers of former feeds deleted, once somebody listens, and when to look.
+    dismissed: BTreeSet<String>,
+    look_at: Option<Time>,
     /// None is due before this.
     due: Option<Time>,
     /// Whether the shell has the [`Listening`] as it is, and what that said of direct gets.
@@ -53,7 +56,7 @@ pub(super) struct Feeds {
 
 impl Feeds {
     pub(super) fn deadline(&self) -> Option<Time> {
-        self.due
+        self.due.into_iter().chain(self.look_at).min()
     }
 
     /// Has the shell told again what to listen to.
@@ -76,7 +79,7 @@ impl Stream {
         let keyed = |feed: Feed| (feed.plan.key.clone(), feed);
         let mut old: BTreeMap<_, _> = self.feeds.all.drain(..).map(keyed).collect();
         for source in all_of(&self.config) {
-            let plan = Plan::new(source, &self.config, self.created, cx.env.address());
+            let plan = Plan::new(source, &self.config, cx.env.address());
             self.feeds.all.push(match old.remove(&plan.key) {
                 Some(feed) if feed.plan.is_like(&plan) => feed,
                 Some(feed) => Feed::new(plan, feed.position),
@@ -91,8 +94,13 @@ impl Stream {
                 }
             });
         }
-        self.dismiss_feeds(old.into_values(), cx);
         let feeds = &mut self.feeds;
+        let room = MAX_SOURCES.saturating_sub(feeds.dismissed.len());
+        feeds.dismissed.extend(old.values().filter_map(|it| it.plan.delete_subject()).take(room));
+        for subject in feeds.all.iter().filter_map(|feed| feed.plan.delete_subject()) {
+            feeds.dismissed.remove(&subject);
+        }
+        feeds.look_at = (!feeds.dismissed.is_empty()).then_some(Time(0));
         feeds.due = (!feeds.all.is_empty() && !self.config.sealed).then_some(Time(0));
         (feeds.by_subject, feeds.reported, feeds.is_told) = Default::default();
     }
@@ -118,13 +126,18 @@ impl Stream {
 
     /// Stops every feed for good, as the stream is being deleted.
     pub(super) fn end_feeds(&mut self, cx: &mut Context<'_>) {
-        let all = std::mem::take(&mut self.feeds).all;
-        self.dismiss_feeds(all, cx);
+        let Feeds { all, dismissed, .. } = std::mem::take(&mut self.feeds);
+        let subjects = all.iter().filter_map(|feed| feed.plan.delete_subject());
+        self.delete_consumers(subjects.chain(dismissed), cx);
     }
 
-    /// Asks each origin, once, to delete the consumer that would keep messages for these.
-    fn dismiss_feeds(&mut self, feeds: impl IntoIterator<Item = Feed>, cx: &mut Context<'_>) {
-        for subject in feeds.into_iter().filter_map(|feed| feed.plan.delete_subject()) {
+    /// Asks each origin, once, to delete a consumer that would keep messages for nobody.
+    fn delete_consumers(
+        &mut self,
+        subjects: impl IntoIterator<Item = String>,
+        cx: &mut Context<'_>,
+    ) {
+        for subject in subjects {
             let reply = format!("{REPLY_PREFIX}{}", random_name(12, cx.env));
             let request = Packet { reply: reply.as_bytes(), ..Packet::to(subject.as_bytes()) };
             self.out.push(After::Everything, Purpose::Feed, request);
@@ -135,6 +148,13 @@ impl Stream {
     /// origin has not been silent after all.
     #[inline]
     pub(super) fn run_feeds(&mut self, cx: &mut Context<'_>) {
+        if self.feeds.look_at.is_some_and(|at| at <= cx.now) {
+            let dismissed = &mut self.feeds.dismissed;
+            let heard: Vec<_> =
+                dismissed.extract_if(.., |it| cx.env.has_interest(it.as_bytes())).collect();
+            self.feeds.look_at = (!dismissed.is_empty()).then(|| cx.now + LOOK_EVERY);
+            self.delete_consumers(heard, cx);
+        }
         if self.feeds.all.is_empty() {
             return;
         }
@@ -182,8 +202,7 @@ impl Stream {
     #[inline]
     pub(crate) fn take_listening(&mut self) -> Option<Listening> {
         let Feeds { all, by_subject, is_told, told_gets, .. } = &mut self.feeds;
-        let answers =
-            self.config.mirror_direct && all.first().is_some_and(|it| it.position.has_caught_up);
+        let answers = self.config.mirror_direct && all.first().is_some_and(Feed::is_usable);
         let gets = (answers, self.consumers.has_direct_mirror());
         if std::mem::replace(is_told, true) & (std::mem::replace(told_gets, gets) == gets) {
             return None;

@@ -42,12 +42,7 @@ pub(super) struct Plan {
 
 impl Plan {
     /// The config has been admitted, so its filters and transforms are valid.
-    pub(super) fn new(
-        source: &StreamSource,
-        stream: &StreamConfig,
-        created: Time,
-        own: &Address,
-    ) -> Self {
+    pub(super) fn new(source: &StreamSource, stream: &StreamConfig, own: &Address) -> Self {
         let (is_mirror, prefix) = (stream.mirror.is_some(), api_prefix(source));
         let label = match prefix {
             Some(api) => format!("{}:{}", source.name, short_hash(api, 8)),
@@ -62,7 +57,8 @@ impl Plan {
 
         let mut consumer = ConsumerConfig::default();
         let (kind, metadata) = if is_mirror { ("MIRROR", "mirror") } else { ("SRC", "src") };
-        let whose = format!("{} {} {} {key}", own.tokens(), stream.name, created.0);
+        // A stream that is made again takes over the durable consumer that the last one has left.
+        let whose = format!("{} {} {key}", own.tokens(), stream.name);
         consumer.name = Some(format!("JS_{kind}_{}", short_hash(&whose, 12)));
         match filters[..] {
             [">"] => {}
@@ -110,12 +106,13 @@ impl Plan {
     }
 
     /// Where to ask for deliveries. A filter is part of it, as permissions and exports may need that.
-    pub(super) fn request_subject(&self, name: &str) -> String {
+    pub(super) fn request_subject(&self, name: &str, only_looks: bool) -> String {
         let (api, stream) = (&self.api, &self.source.name);
         match (&self.source.consumer, &self.consumer.filter_subject) {
             (Some(given), _) => {
+                let verb = if only_looks { "INFO" } else { "RESET" };
                 format!(
-                    "{api}.CONSUMER.RESET.{stream}.{}",
+                    "{api}.CONSUMER.{verb}.{stream}.{}",
                     given.name.as_deref().unwrap_or_default()
                 )
             }

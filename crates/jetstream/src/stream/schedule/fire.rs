@@ -53,7 +53,7 @@ impl Stream {
             self.schedules.queue.pop_first();
             match self.fire(seq, due, cx)? {
                 Fired::Again(next) => {
-                    self.schedules.add(seq, next, &mut self.marks, &mut self.store)
+                    self.schedules.add(seq, next, &mut self.marks, &mut self.store);
                 }
                 Fired::Ended => forget(seq, &mut self.marks, &mut self.store),
                 Fired::Refused(why) => {
@@ -120,6 +120,7 @@ impl Stream {
         let allowance = Allowance {
             sender: Sender::Schedule,
             header_bytes: block.len(),
+            added_bytes: block.len(),
             // Where it is the last, it takes the place of its schedule.
             has_room: next.is_none() && sample.is_none(),
             ..Allowance::default()

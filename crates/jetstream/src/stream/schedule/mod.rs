@@ -73,7 +73,7 @@ fn forget(seq: Sequence, marks: &mut Marks, store: &mut Store) {
 impl Stream {
     /// Notes in `accepted` whether the message is a schedule, or ends one.
     pub(super) fn check_schedule<'a>(
-        &self,
+        &mut self,
         message: &Packet<'a>,
         asked: &Instructions<'a>,
         sender: Sender,
@@ -82,6 +82,12 @@ impl Stream {
     ) -> Result<(), ApiError> {
         let Instructions { scheduler, schedule_next, .. } = *asked;
         if schedule_next == ENDED && Subject::is_valid(scheduler) && scheduler != message.subject {
+            // Whoever may publish must not be able to remove any other message.
+            let last = self.store.subject(scheduler).map_err(store_failed)?.map(|it| it.last.0);
+            if last.is_some_and(|seq| self.marks.get(Kind::Schedule, &seq.to_be_bytes()).is_empty())
+            {
+                return Err(ErrorCode::MessageSchedulesSchedulerInvalid.into());
+            }
             accepted.ends = scheduler;
         } else if sender != Sender::Schedule && scheduler.len() + schedule_next.len() > 0 {
             return Err(ErrorCode::MessageSchedulesSchedulerInvalid.into());

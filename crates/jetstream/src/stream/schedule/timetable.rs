@@ -13,6 +13,9 @@ use crate::stream::lifetime::nanoseconds;
 use crate::stream::{time_of, timestamp};
 
 const MAX_PATTERN_BYTES: usize = 512;
+/// Noon on the first day of 2028.
+const LEAP_YEAR: Time = Time(1_830_340_800_000_000_000);
+const DAY: Duration = Duration::from_secs(86_400);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) enum Timetable {
@@ -85,7 +88,13 @@ fn read_cron(pattern: &str) -> Option<Cron> {
         _ => pattern,
     };
     let parser = CronParser::builder().seconds(Seconds::Required).year(Year::Disallowed);
-    parser.sloppy_ranges(true).build().parse(pattern).ok()
+    let parser = parser.sloppy_ranges(true).build();
+    // To search for a day that never comes takes long, so one must be in this leap year.
+    let days: Vec<_> = pattern.split_whitespace().skip(3).collect();
+    let days = parser.parse(&format!("* * * {}", days.join(" "))).ok()?;
+    let noon = |day: u32| timestamp(LEAP_YEAR + DAY * day).to_zoned_datetime(TimeZone::UTC);
+    (0..366).find(|&day| days.is_time_matching(&noon(day)).unwrap_or(false))?;
+    parser.parse(pattern).ok()
 }
 
 #[cfg(test)]
@@ -102,6 +111,8 @@ mod tests {
             ("@weekly", Some("2030-03-31T00:00:00Z")),
             ("0 30 4 1,15 * fri", Some("2030-04-01T04:30:00Z")),
             ("0 5/20 9-17 ? jan-mar *", Some("2030-03-30T12:05:00Z")),
+            ("0 0 0 29 2 *", Some("2032-02-29T00:00:00Z")),
+            ("0 0 0 31 12 *", Some("2030-12-31T00:00:00Z")),
             ("0 0 0 30 2 *", None),
             ("* * * * *", None),
             ("@every 999ms", None),

@@ -3,9 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use async_nats::jetstream::stream;
 use gnatwire::testing::Cluster;
+use serde_json::{Value, json};
 
 use super::fixture::{assert_holds, body, fill, filled, make_leader, settled, through};
+use super::steps::{eventually, limits, publish};
 
 fn files(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
@@ -63,4 +66,29 @@ async fn flipped_bits_in_every_copy_of_a_streams_settings_delete_nothing() {
 #[tokio::test]
 async fn a_server_with_an_empty_disk_is_filled() {
     recovers_from(|store| fs::remove_dir_all(store).unwrap()).await.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_single_replica_whose_disk_is_emptied_stops_and_does_not_begin_again() {
+    let mut cluster = Cluster::start(3).await.unwrap();
+    let js = through(&cluster, 0).await;
+    js.create_stream(stream::Config { num_replicas: 1, ..limits() }).await.unwrap();
+    publish(&js, "s.a", "kept").await;
+    let holder = cluster.leader("S").await.unwrap();
+    // By the end of another creation, the catalog has heard that the first stream has begun.
+    let js = through(&cluster, (holder + 1) % 3).await;
+    js.create_stream(stream::Config { name: "T".into(), num_replicas: 3, ..Default::default() })
+        .await
+        .unwrap();
+    cluster.stop(holder).await;
+    fs::remove_dir_all(cluster.store_dir(holder)).unwrap();
+    cluster.restart(holder).await.unwrap();
+    eventually("S says that it has stopped", async || {
+        let info: Value = js.request("STREAM.INFO.S", &json!({})).await.ok()?;
+        assert_eq!(info["state"]["messages"], Value::Null);
+        (info["error"]["err_code"] == 10194).then_some(())
+    })
+    .await;
+    js.delete_stream("S").await.unwrap();
+    cluster.shutdown().await;
 }
