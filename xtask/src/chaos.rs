@@ -9,14 +9,13 @@ use anyhow::{Context, Result};
 use crate::workspace::Workspace;
 
 pub(crate) fn run(workspace: &Workspace, args: &[OsString]) -> Result<bool> {
-    workspace.build(&["-p", "gnatwire-cli"])?;
     let mut command = command(&build(workspace)?, &workspace.binary("debug", "gnatwire"));
     Ok(command.args(args).status().context("cannot run the chaos driver")?.success())
 }
 
 /// Returns the driver.
 pub(crate) fn build(workspace: &Workspace) -> Result<PathBuf> {
-    workspace.build(&["-p", "xtask", "--example", "chaos"])?;
+    workspace.build_debug()?;
     Ok(workspace.binary("debug/examples", "chaos"))
 }
 

@@ -33,6 +33,12 @@ impl Workspace {
         job::run(cargo().arg("build").args(args).current_dir(&self.root))
     }
 
+    /// Builds the debug server, and the programs in xtask's `examples`. Naming the whole workspace
+    /// gives the dependencies the features that `cargo test --workspace` does, so both share one build.
+    pub(crate) fn build_debug(&self) -> Result<()> {
+        self.build(&["--workspace", "--bin", "gnatwire", "--examples"])
+    }
+
     /// Where a build leaves the binary `name`. `profile_dir` is `debug` or `release`.
     pub(crate) fn binary(&self, profile_dir: &str, name: &str) -> PathBuf {
         self.target.join(profile_dir).join(executable(name))

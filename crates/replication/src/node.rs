@@ -58,7 +58,10 @@ impl Node {
         cluster: ClusterOptions,
         platform: Platform,
     ) -> Result<Self, StartError> {
-        Self::open_on(disk, broker, options, cluster, Scheduler::new(platform))
+        let scheduler = Scheduler::new(platform);
+        // Nobody would run what a failed start has queued, and that holds the folder's lock.
+        Self::open_on(disk, broker, options, cluster, scheduler.clone())
+            .inspect_err(|_| scheduler.halt())
     }
 
     fn open_on(

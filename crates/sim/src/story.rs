@@ -94,6 +94,11 @@ async fn retire(sim: &Sim, server: usize) -> Verdict {
         _ => Ok(()),
     };
     sim.persist("removing a server", remove).await?;
+    // A stream may have just two voters, and bear no loss.
+    let health = |other| sim.world().with_process(other, |process| process.health());
+    let others =
+        async || sim.all().filter(|&it| it != server).filter_map(health).collect::<Verdict>();
+    sim.persist("health beside a removed server", others).await?;
     sim.world().stop(server, Death::Kill);
     Ok(())
 }

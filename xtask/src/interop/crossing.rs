@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::workspace::Workspace;
 
 pub(super) fn cases(workspace: &Workspace) -> Result<Vec<Case>> {
-    workspace.build(&["-p", "xtask", "--example", "crossing"])?;
+    workspace.build_debug()?;
     let case = |name: &str, client: Program, flags: &'static [&'static str]| {
         let embedder = workspace.binary("debug/examples", "crossing");
         Case { name: name.into(), run: Box::new(move |_| cross(&embedder, flags, &client)) }

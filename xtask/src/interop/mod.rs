@@ -128,7 +128,7 @@ impl Server {
         match self {
             Self::NatsServer => Tool::NatsServer.install(workspace),
             Self::Gnatwire => {
-                workspace.build(&["-p", "gnatwire-cli"])?;
+                workspace.build_debug()?;
                 Ok(workspace.binary("debug", "gnatwire"))
             }
         }

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{ConsumerConfig, DurationText, PullRequest, Status, header};
+use gnatwire_jetstream_api::{
+    ConsumerConfig, DurationText, PriorityPolicy, PullRequest, Status, header,
+};
 use gnatwire_store::{StoreError, Time};
 use smallvec::SmallVec;
 
@@ -334,7 +336,8 @@ impl Consumers {
         }
     }
 
-    /// Serves a pull at once, so that its answer does not depend on what else is in the batch.
+    /// Serves a pull at once, so that its answer does not depend on what else is in the batch. With
+    /// priorities it should, so those are served when all of the batch's pulls have joined the queue.
     pub(super) fn pull_from(
         &mut self,
         id: super::Id,
@@ -345,12 +348,16 @@ impl Consumers {
         if reply.is_empty() {
             return;
         }
-        self.serve(id, turn);
+        let policy = self.roster.get(id).map(|it| it.settings.config.priority_policy);
+        let competes = policy == Some(PriorityPolicy::Prioritized);
+        if !competes {
+            self.serve(id, turn);
+        }
         if let Some(consumer) = self.roster.get_mut(id)
             && let Err(error) = consumer.accept_pull(reply, body, turn)
         {
             self.fail(error);
         }
-        self.serve(id, turn);
+        if competes { self.agenda.wake(id) } else { self.serve(id, turn) }
     }
 }

@@ -11,6 +11,8 @@ pub struct Status {
     pub cluster: String,
     /// The group's name, as `raft_group` shows it.
     pub group: String,
+    /// The system account, in which the group's members watch and elect each other.
+    pub account: String,
     /// The name of the server that leads, if one is known.
     pub leader: Option<String>,
     /// When this server became the leader, if it is.

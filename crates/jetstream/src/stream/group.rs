@@ -22,6 +22,7 @@ pub(super) fn cluster_info(status: &Status) -> ClusterInfo {
     // As in nats-server, a single replica shows no group.
     if !status.replicas.is_empty() {
         info.raft_group = Some(status.group.clone());
+        (info.in_system_account, info.traffic_account) = (true, Some(status.account.clone()));
         info.leader_since = status.leader_since.map(timestamp);
     }
     for replica in &status.replicas {

@@ -190,6 +190,7 @@ fn infos_and_advisories_show_the_group() {
             (&cluster["raft_group"], &cluster["replicas"][1]["name"]),
             (&json!("G"), &json!("n2"))
         );
+        assert!(cluster["system_account"] == true && cluster["traffic_account"] == "SYS");
     }
 }
 

@@ -62,6 +62,19 @@ fn the_lowest_priority_is_served_first() {
 }
 
 #[test]
+fn pulls_that_come_together_are_served_by_priority() {
+    let rig = with_policy("prioritized");
+    publish(&rig);
+    for (batch, priority) in [(5, 1), (1, 0)] {
+        let request = json!({"batch": batch, "priority": priority, "group": "g"}).to_string();
+        let next = "$JS.API.CONSUMER.MSG.NEXT.S.c";
+        rig.send_as(Kind::Client, next, "inbox.pull", "", request.as_bytes());
+    }
+    assert_eq!(rig.settle().len(), 1);
+    assert_eq!(info(&rig)["num_waiting"], 1);
+}
+
+#[test]
 fn a_pinned_client_gets_all_until_it_stays_away_or_is_unpinned() {
     let rig = with_policy("pinned_client");
     let pin = |deliveries: &[Message]| {

@@ -129,6 +129,7 @@ impl Log for ScriptedLog {
         Some(Status {
             cluster: "C".into(),
             group: "G".into(),
+            account: "SYS".into(),
             leader: Some(format!("n{}", script.leader)),
             replicas: (0..3).filter(|&n| n != self.me).map(peer).collect(),
             ..Status::default()

@@ -26,7 +26,8 @@ impl Shown {
 impl Seat {
     pub(super) fn status(&self) -> Status {
         let (cluster, group) = (self.options.cluster.clone(), self.options.name.clone());
-        Status { cluster, group, term: self.leader.1, ..Status::default() }
+        let account = self.port.system_account().to_owned();
+        Status { cluster, group, account, term: self.leader.1, ..Status::default() }
     }
 }
 

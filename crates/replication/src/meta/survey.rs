@@ -17,8 +17,11 @@ use super::chair::Reply;
 use super::council::Council;
 use super::dispatch::Job;
 use super::message::{Answer, Message, Question};
+use super::record::Siting;
 
 const REPEAT: Duration = Duration::from_millis(400);
+const UNCONFIRMED: &str =
+    "the stream is deleted, but most of its servers are out of reach and have yet to hear of it";
 
 pub(super) struct Survey {
     pub job: Job,
@@ -47,6 +50,8 @@ pub(super) enum Goal {
         id: LogId,
         account: String,
         holders: Vec<String>,
+        /// So many of them could go on serving the stream.
+        quorum: usize,
     },
     /// Give this answer once the marks of `servers` are seen.
     Seen {
@@ -76,8 +81,10 @@ impl Goal {
         Self::Running { id: entry.id, account: entry.account.clone(), shape, awaits_replicas }
     }
 
-    pub(super) fn cleared(entry: &Entry, holders: Vec<String>) -> Self {
-        Self::Cleared { id: entry.id, account: entry.account.clone(), holders }
+    pub(super) fn cleared(entry: &Entry, siting: &Siting) -> Self {
+        let (id, account, holders) = (entry.id, entry.account.clone(), siting.holders.clone());
+        let quorum = siting.members.len().min(siting.wanted.len()) / 2 + 1;
+        Self::Cleared { id, account, holders, quorum }
     }
 
     /// Whether only a stream's leader answers, which may be a server that is down now.
@@ -111,7 +118,7 @@ impl Council {
                     Question::Running { id: id.0, index, awaits_replicas: *awaits_replicas };
                 (question, holders(id).collect(), 4000)
             }
-            Goal::Cleared { id, account, holders } => {
+            Goal::Cleared { id, account, holders, .. } => {
                 let question = Question::Cleared { id: id.0, index, account: account.clone() };
                 (question, holders.iter().cloned().collect(), 2000)
             }
@@ -173,8 +180,13 @@ impl Council {
                 }
                 job.call.succeed(&list);
             }
-            Goal::Cleared { account, .. } => {
-                let reply: Reply = Box::new(|call| call.succeed(&Success::DONE));
+            Goal::Cleared { account, holders, quorum, .. } => {
+                // Those that are silent may only be cut off from here, and not from each other.
+                let may_go_on = holders.len().saturating_sub(heard.len()) >= quorum;
+                let reply: Reply = Box::new(move |call| match may_go_on {
+                    true => call.fail(ErrorCode::ClusterNoPeers.with(UNCONFIRMED)),
+                    false => call.succeed(&Success::DONE),
+                });
                 self.put_survey(ticket, job, Goal::Seen { account, servers: heard, reply }, now);
             }
             Goal::Seen { reply, .. } => reply(job.call),

@@ -28,6 +28,11 @@ impl Port {
         self.shared.id
     }
 
+    pub(crate) fn system_account(&self) -> &str {
+        let [system, _] = &self.shared.accounts;
+        system.name()
+    }
+
     pub(crate) fn my_name(&self) -> &str {
         &self.shared.name
     }

@@ -88,6 +88,11 @@ impl Repair {
         self.ask_at = Some(now + self.patience);
         self.patience = (2 * self.patience).min(MAX_PATIENCE);
 
+        // Damage comes in runs, and a read finds only the first of each.
+        if let Some(last) = store.damaged().last().filter(|last| !self.asked.contains(last)) {
+            unless_transient(store.scrub(last, MAX_ANSWER).map(drop))?;
+        }
+
         // It goes round, so that messages which nobody can give do not keep the others waiting.
         let (after, end) = (self.asked.last().copied(), store.committed_sequence());
         let due = |after: Option<Sequence>| {

@@ -85,6 +85,15 @@ fn a_read_that_meets_damage_works_after_one_exchange() {
 }
 
 #[test]
+fn a_run_of_damaged_messages_is_repaired_together() {
+    let mut trio = Trio::new();
+    trio.damage(0, 50..80);
+    assert!(trio.read(0, 50).is_err());
+    trio.run(Duration::ZERO);
+    assert!((50..80).all(|seq| trio.read(0, seq).unwrap()));
+}
+
+#[test]
 fn the_scrub_finds_and_repairs_what_nobody_reads() {
     let mut trio = Trio::new();
     trio.damage(0, 1..=400);

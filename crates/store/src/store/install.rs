@@ -133,10 +133,12 @@ impl Store {
             }
             from = seq + 1;
         }
-        // The floor's segment may go on with messages that came after the checkpoint.
+        // The floor's segment may go on with messages that came after the checkpoint. No index knows
+        // those copies, so a later erasure would miss them.
         let floor = self.journal.tail.segment;
-        let suspects = self.segments.iter_mut().filter(|it| wanted == 0 || it.id == floor);
-        suspects.for_each(|segment| segment.erasures += u64::from(erase));
+        let suspects =
+            self.segments.iter_mut().filter(|it| (erase && wanted == 0) || it.id == floor);
+        suspects.for_each(|segment| segment.erasures += 1);
         match self.live.len() == wanted && self.last <= capture.last {
             true => Ok(()),
             false => Err(StoreError::damaged(&files.dir, "it lacks messages that others have")),

@@ -134,6 +134,29 @@ fn no_capture_with_a_right_checksum_causes_a_panic() {
 }
 
 #[test]
+fn a_message_that_a_fill_has_brought_again_is_erased_from_both_places() {
+    let (mut leader, disk) = (leader(0), FaultyDisk::new(0));
+    let mut follower = Follower::new(folder(&disk, tiny()));
+    publish(&mut leader.store, "a", b"kept").unwrap();
+    leader.store.commit().unwrap();
+    follower.catch_up(&mut leader).unwrap();
+    follower.store.checkpoint(Vec::new());
+    follower.store.settle().unwrap();
+    let secret = publish(&mut leader.store, "a", b"secret").unwrap();
+    leader.store.commit().unwrap();
+    follower.catch_up(&mut leader).unwrap();
+    publish(&mut leader.store, "a", b"kept").unwrap();
+    leader.store.commit().unwrap();
+    follower.fill(&mut leader).unwrap();
+
+    leader.store.remove(secret, true).unwrap();
+    leader.store.end_batch();
+    follower.catch_up(&mut leader).unwrap();
+    follower.store.settle().unwrap();
+    assert_eq!(occurrences(&disk, b"secret"), []);
+}
+
+#[test]
 fn an_erased_message_leaves_every_file_of_a_replica_that_follows_or_is_filled() {
     for round in 0..8 {
         let (is_filled, is_checkpointed, is_staged) = (round & 1 > 0, round & 2 > 0, round & 4 > 0);

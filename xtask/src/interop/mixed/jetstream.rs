@@ -50,7 +50,7 @@ pub(super) fn through_a_go_leaf(workspace: &Workspace, nats_server: &Path) -> Re
 
 /// The cases that say nothing of nats-server alone.
 pub(super) fn of_gnatwire(workspace: &Workspace, nats_server: &Path) -> Result<Vec<Case>> {
-    workspace.build(&["-p", "xtask", "--example", "embedded_leaf"])?;
+    workspace.build_debug()?;
     let embedded = |name: &str, domain: Option<&'static str>| {
         let (embedder, hub) =
             (workspace.binary("debug/examples", "embedded_leaf"), nats_server.to_owned());

@@ -48,8 +48,8 @@ fn migrate(old: &Nats, new: &Nats) -> Result<()> {
         let mut standby = without_subjects(config);
         let api = json!({"api": "$JS.new.API"});
         standby["sources"] = json!([{"name": stream, "opt_start_seq": last + 1, "external": api}]);
-        with_config(old, &format!("stream edit {stream} --force"), &standby)?;
-        with_config(new, &format!("stream edit {stream} --force"), config)?;
+        edit(old, stream, &standby)?;
+        edit(new, stream, config)?;
     }
     with_config(new, "consumer add ORDERS", &info(old, "consumer info ORDERS billing")?["config"])?;
     carry_position(old, new)?;
@@ -67,8 +67,11 @@ fn migrate(old: &Nats, new: &Nats) -> Result<()> {
         if stream == "ORDERS" {
             carry_position(new, old)?;
         }
-        new.run(&format!("stream rm {stream} --force"))?;
-        with_config(old, &format!("stream edit {stream} --force"), config)?;
+        match stream.strip_prefix("KV_") {
+            Some(bucket) => new.run(&format!("kv del {bucket} --force"))?,
+            None => new.run(&format!("stream rm {stream} --force"))?,
+        };
+        edit(old, stream, config)?;
     }
     expect(
         &old.run("consumer next ORDERS billing --raw --count 3")?,
@@ -108,6 +111,15 @@ fn without_subjects(config: &Value) -> Value {
 fn with_config(nats: &Nats, command: &str, config: &Value) -> Result<()> {
     fs::write(nats.folder().join("config.json"), config.to_string())?;
     nats.run(&format!("{command} --config config.json")).map(drop)
+}
+
+/// `nats stream edit` changes a bucket's stream only after asking on a terminal.
+fn edit(nats: &Nats, stream: &str, config: &Value) -> Result<()> {
+    if !stream.starts_with("KV_") {
+        return with_config(nats, &format!("stream edit {stream} --force"), config);
+    }
+    let reply = nats.run(&format!("request --raw $JS.API.STREAM.UPDATE.{stream} {config}"))?;
+    expect(&reply, &["\"state\""])
 }
 
 /// Waits until `to` has the last sequence of `from`, and returns that.

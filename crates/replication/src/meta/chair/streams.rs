@@ -190,7 +190,7 @@ impl Council {
         if job.has_waited && entry.created > job.arrived {
             return Err(ErrorCode::ClusterNotAvail.into());
         }
-        let goal = Goal::cleared(entry, siting.holders.clone());
+        let goal = Goal::cleared(entry, siting);
         Ok(self.ending([entry], index, Sequel::Survey(goal)))
     }
 

@@ -175,6 +175,20 @@ async fn a_request_made_before_the_election_waits_for_it() {
 }
 
 #[tokio::test]
+async fn a_deletion_that_a_streams_servers_have_not_confirmed_says_so() {
+    let mut cluster = start(&[("c", 3)]).await;
+    let first = User::of(&cluster, 0, "A");
+    assert_eq!(first.create("S", json!({})).await, 0);
+    let holder = cluster.leader_in("A", "S").await.unwrap();
+    cluster.kill(holder).await;
+    cluster.meta_leader().await.unwrap();
+    let user = User::of(&cluster, (holder + 1) % 3, "A");
+    assert_eq!(user.code("STREAM.DELETE.S", json!({})).await, 10005);
+    assert_eq!(user.code("STREAM.DELETE.S", json!({})).await, 10059);
+    cluster.shutdown().await;
+}
+
+#[tokio::test]
 async fn a_server_that_was_down_learns_of_a_creation_and_a_deletion() {
     let mut cluster = start(&[("c", 3)]).await;
     let away = (cluster.meta_leader().await.unwrap() + 1) % 3;
