@@ -4,7 +4,8 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use gnatwire_testkit::ServerProcess;
 
 use super::flood::Flood;
 use crate::contender::Contender;
@@ -18,13 +19,25 @@ pub(super) fn run(flood: Flood, contender: &Contender, duration: Duration) -> Re
     let config =
         |routes| format!("cluster {{ name: bench, listen: \"127.0.0.1:-1\", routes: [{routes}] }}");
     contender.with_server(Some(&config(String::new())), |near| {
-        let log = near.log();
-        let (_, seed) =
-            log.lines().find_map(|line| line.split_once(LISTENING)).context("no route port")?;
-        contender.with_server(Some(&config(format!("\"nats-route://{}\"", seed.trim()))), |far| {
+        let seed = route_address(near)?;
+        contender.with_server(Some(&config(format!("\"nats-route://{seed}\""))), |far| {
             flood.run_between(near, far, duration)
         })
     })
+}
+
+/// nats-server may open its route port after it has said that it is ready.
+fn route_address(server: &ServerProcess) -> Result<String> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let log = server.log();
+        let mut lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        if let Some((_, address)) = lines.find_map(|line| line.split_once(LISTENING)) {
+            return Ok(address.trim().to_owned());
+        }
+        ensure!(Instant::now() < deadline, "no route port in {PATIENCE:?}");
+        std::thread::sleep(PROBE_INTERVAL);
+    }
 }
 
 /// Waits until the subscriptions made so far on `far` are known to `near`, which hears of them in order.
