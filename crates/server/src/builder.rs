@@ -44,6 +44,7 @@ pub struct ServerBuilder {
     #[cfg(feature = "testing")]
     pub(crate) disk: Option<Arc<dyn gnatwire_store::Disk>>,
     /// Whether the program itself has set `tls`, and `auth`. A file without them then leaves them.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
     is_own: (bool, bool),
     /// A Cargo feature that a configuration file needs, and that is off.
     missing_feature: Option<&'static str>,
