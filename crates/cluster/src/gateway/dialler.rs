@@ -24,9 +24,10 @@ pub(super) async fn run(gateways: Arc<Gateways>, name: String, alarm: Arc<Notify
     let mut redial = Redial::new(LinkKind::Gateway, LONGEST_PAUSE);
     // How often in a row all of its addresses have failed.
     let mut rounds = 0_u32;
+    let mut last = None;
     loop {
         let mut made = None;
-        for address in candidates(&gateways, &name) {
+        for address in candidates(&gateways, &name, last.as_ref()) {
             let settings = gateways.settings.load_full();
             let attempt = async {
                 let wire = connect(&settings, &name, &address).await?;
@@ -34,7 +35,7 @@ pub(super) async fn run(gateways: Arc<Gateways>, name: String, alarm: Arc<Notify
             };
             match attempt.await {
                 Ok(link) => {
-                    made = Some(link);
+                    (made, last) = (Some(link), Some(address));
                     break;
                 }
                 Err(reason) => redial.report(&gateways.shared, &Url::new("nats", address), reason),
@@ -61,9 +62,11 @@ pub(super) async fn run(gateways: Arc<Gateways>, name: String, alarm: Arc<Notify
     }
 }
 
-fn candidates(gateways: &Gateways, name: &str) -> Vec<Address> {
+/// The server whose link has just been lost is the likeliest to be down, and so comes last.
+fn candidates(gateways: &Gateways, name: &str, lost: Option<&Address>) -> Vec<Address> {
     let mut all = gateways.addresses_of(&gateways.directory.lock(), name);
     fastrand::shuffle(&mut all);
+    all.sort_by_key(|address| Some(address) == lost);
     all
 }
 

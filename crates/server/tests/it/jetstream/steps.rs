@@ -89,17 +89,18 @@ pub(super) fn texts(messages: &[Message]) -> Vec<&str> {
     messages.iter().map(text).collect()
 }
 
-/// Polls `probe` until it gives a value.
+/// Polls `probe` until it gives a value. A request is lost if a link or a leader goes while it is on
+/// its way, so a probe that hangs is given up, and made again.
 pub(super) async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
     let poll = async {
         let mut ticks = interval(Duration::from_millis(2));
         loop {
             ticks.tick().await;
-            if let Some(value) = probe().await {
+            if let Ok(Some(value)) = timeout(PATIENCE / 2, probe()).await {
                 return value;
             }
         }
     };
-    let outcome = timeout(PATIENCE, poll).await;
+    let outcome = timeout(4 * PATIENCE, poll).await;
     outcome.map_err(|_| format!("waited in vain until {what}")).unwrap()
 }
