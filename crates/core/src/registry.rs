@@ -2,14 +2,20 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use slab::Slab;
+use tokio::sync::mpsc;
 
 use crate::CloseReason;
 use crate::connection::Peer;
-use crate::stats::{ConnectionInfo, Counters, Stats};
+use crate::routing::Account;
+use crate::stats::{ConnectionEvent, ConnectionInfo, Counters, Stats};
+
+/// The most events that wait for their follower. Later ones are dropped.
+const MOST_EVENTS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(crate) struct Registry(Mutex<State>);
@@ -20,9 +26,19 @@ struct State {
     /// Places held by connections that are in a handshake.
     reserved: usize,
     closed: VecDeque<ConnectionInfo>,
-    in_process: Slab<Arc<Counters>>,
+    in_process: Slab<(Arc<Account>, Arc<Counters>)>,
+    /// Whoever follows the connections.
+    follower: Option<mpsc::Sender<ConnectionEvent>>,
     /// Its traffic is only that of clients which have left.
     totals: Stats,
+}
+
+impl State {
+    fn tell(&self, event: impl FnOnce() -> ConnectionEvent) {
+        if let Some(Ok(place)) = self.follower.as_ref().map(mpsc::Sender::try_reserve) {
+            place.send(event());
+        }
+    }
 }
 
 impl Registry {
@@ -52,9 +68,18 @@ impl Registry {
         last.closed = Some((SystemTime::now(), reason));
         let mut state = self.0.lock();
         let peer = state.open.remove(&last.id);
-        state.totals.traffic += last.traffic;
-        state.totals.slow_consumers += u64::from(reason.is_slow_consumer());
-        state.totals.stale_connections += u64::from(reason == CloseReason::Stale);
+        state.totals.add_closed(last.traffic, reason);
+        if let Some(held) = peer.as_ref().and_then(|peer| peer.attachment.get()) {
+            let mut departed = held.account().departed.lock();
+            departed.total_connections += 1;
+            departed.add_closed(last.traffic, reason);
+        }
+        if reason.is_authentication_failure() {
+            state.tell(|| ConnectionEvent::Refused(last.clone().into()));
+        }
+        if peer.as_ref().is_some_and(|peer| peer.is_announced.load(Relaxed)) {
+            state.tell(|| ConnectionEvent::Disconnected(last.clone().into()));
+        }
         state.closed.push_back(last);
         let surplus = state.closed.len().saturating_sub(remembered);
         state.closed.drain(..surplus);
@@ -63,13 +88,30 @@ impl Registry {
         drop(peer);
     }
 
-    pub(crate) fn add_in_process(&self, counters: Arc<Counters>) -> usize {
-        self.0.lock().in_process.insert(counters)
+    pub(crate) fn follow(&self) -> mpsc::Receiver<ConnectionEvent> {
+        let (sender, events) = mpsc::channel(MOST_EVENTS);
+        self.0.lock().follower = Some(sender);
+        events
+    }
+
+    /// Tells the follower, once, that a connection is in its account and has said who it is.
+    pub(crate) fn announce(&self, peer: &Peer) {
+        let follower = self.0.lock().follower.clone();
+        if let Some(follower) = follower.filter(|_| !peer.is_announced.swap(true, Relaxed)) {
+            // A follower that is this far behind misses it.
+            let _ = follower.try_send(ConnectionEvent::Connected(peer.info().into()));
+        }
+    }
+
+    pub(crate) fn add_in_process(&self, account: Arc<Account>, counters: Arc<Counters>) -> usize {
+        self.0.lock().in_process.insert((account, counters))
     }
 
     pub(crate) fn retire_in_process(&self, key: usize) {
         let mut state = self.0.lock();
-        state.in_process.remove(key).add_to(&mut state.totals);
+        let (account, counters) = state.in_process.remove(key);
+        counters.add_to(&mut state.totals);
+        counters.add_to(&mut account.departed.lock());
     }
 
     /// The open connections, oldest first.
@@ -85,12 +127,33 @@ impl Registry {
         self.0.lock().closed.iter().cloned().collect()
     }
 
+    /// The same as [`stats`](Self::stats), for each of `accounts`.
+    pub(crate) fn stats_of<'a>(&self, accounts: &'a [Arc<Account>]) -> BTreeMap<&'a str, Stats> {
+        let state = self.0.lock();
+        let mut all: BTreeMap<_, _> =
+            accounts.iter().map(|it| (it.name(), it.departed.lock().clone())).collect();
+        for peer in state.open.values() {
+            if let Some(stats) =
+                peer.attachment.get().and_then(|it| all.get_mut(it.account().name()))
+            {
+                stats.connections += 1;
+                stats.total_connections += 1;
+                peer.outlet.counters.add_to(stats);
+            }
+        }
+        for (_, (account, counters)) in &state.in_process {
+            all.get_mut(account.name()).into_iter().for_each(|stats| counters.add_to(stats));
+        }
+        all
+    }
+
     /// Everything but the subscriptions, which the accounts count.
     pub(crate) fn stats(&self) -> Stats {
         let state = self.0.lock();
         let mut stats = Stats { connections: state.open.len(), ..state.totals.clone() };
         let connections = state.open.values().map(|peer| &peer.outlet.counters);
-        for counters in connections.chain(state.in_process.iter().map(|(_, counters)| &**counters))
+        for counters in
+            connections.chain(state.in_process.iter().map(|(_, (_, counters))| &**counters))
         {
             counters.add_to(&mut stats);
         }

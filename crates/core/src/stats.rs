@@ -10,7 +10,7 @@ use gnatwire_subject::Filter;
 use crate::access::ConnectionType;
 use crate::{Arrival, CloseReason};
 
-/// A broker's totals since it started.
+/// The totals of a broker since it started, or of one of its accounts.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -26,6 +26,15 @@ pub struct Stats {
     pub slow_consumers: u64,
     /// Connections that were dropped for not answering pings.
     pub stale_connections: u64,
+}
+
+impl Stats {
+    /// Adds what a connection that has closed leaves behind.
+    pub(crate) fn add_closed(&mut self, traffic: Traffic, reason: CloseReason) {
+        self.traffic += traffic;
+        self.slow_consumers += u64::from(reason.is_slow_consumer());
+        self.stale_connections += u64::from(reason == CloseReason::Stale);
+    }
 }
 
 /// Messages, and their header and payload bytes, as the server sees them.
@@ -117,7 +126,7 @@ impl ConnectionInfo {
     }
 }
 
-/// One subscription of a connection.
+/// One subscription.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SubscriptionInfo {
@@ -131,6 +140,20 @@ pub struct SubscriptionInfo {
     pub delivered: u64,
     /// How many it ends after.
     pub limit: Option<u64>,
+    /// The connection that has it, unless it is in the server's own process.
+    pub connection: Option<u64>,
+}
+
+/// A connection has come or gone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConnectionEvent {
+    /// It has sent `CONNECT`, and is in its account.
+    Connected(Box<ConnectionInfo>),
+    /// One that was [`Connected`](Self::Connected) has closed.
+    Disconnected(Box<ConnectionInfo>),
+    /// It was not let in, or not any longer. If it had been, `Disconnected` follows.
+    Refused(Box<ConnectionInfo>),
 }
 
 /// One client's live [`Traffic`]. It is added to once per batch, and summed only on demand.

@@ -19,10 +19,12 @@ use serde::{Deserialize, Serialize};
 use crate::json::field;
 use crate::json::policy::policy;
 
+mod backup;
 mod batch;
 mod cluster;
 mod priority;
 
+pub use backup::{RestoreComplete, RestoreCreate, SnapshotComplete, SnapshotCreate};
 pub use batch::{AbandonReason, BatchAbandoned};
 pub use cluster::{
     ConsumerLeaderElected, ConsumerQuorumLost, DomainLeaderElected, ServerRemoved,

@@ -73,6 +73,7 @@ pub use request::{MAX_REQUEST_BYTES, Request, is_empty_request, read_request};
 pub use response::{ResponseKind, Success, read_response};
 pub use setters::OrderBy;
 pub use status::Status;
+pub use stream::backup::{RestoreBegun, Snapshot, SnapshotRequest};
 pub use stream::config::{
     Compression, ConsumerLimits, Discard, ExternalStream, PersistMode, Placement, Republish,
     Retention, SourceConsumer, StorageKind, StreamConfig, StreamSource, SubjectTransform,

@@ -7,8 +7,8 @@ use crate::json::read::{self, ReadError};
 use crate::{
     ApiError, ConsumerListRequest, ConsumerRequest, DeleteMessageRequest, ErrorCode,
     GetMessageRequest, MoveRequest, PauseRequest, PurgeRequest, RemovePeerRequest,
-    RemoveServerRequest, ResetRequest, StepDownRequest, StreamInfoRequest, StreamListRequest,
-    StreamRequest, UnpinRequest, negative,
+    RemoveServerRequest, ResetRequest, Snapshot, SnapshotRequest, StepDownRequest,
+    StreamInfoRequest, StreamListRequest, StreamRequest, UnpinRequest, negative,
 };
 
 /// The largest body that is read.
@@ -66,6 +66,18 @@ impl sealed::Decode for StreamRequest {
     }
 }
 
+impl Request for Snapshot {}
+
+impl sealed::Decode for Snapshot {
+    /// The state only informs, so a field in it that is not known does no harm.
+    fn decode(body: Value, strict: bool) -> Result<Self, ApiError> {
+        let member = |name| read::member(&body, name).unwrap_or(&Value::Null);
+        let config = read::decode(member("config"), strict).map_err(invalid)?;
+        negative::check_stream(member("config"), false)?;
+        Ok(Self { config, state: read::decode(member("state"), false).map_err(invalid)? })
+    }
+}
+
 impl Request for ConsumerRequest {}
 
 impl sealed::Decode for ConsumerRequest {
@@ -95,6 +107,7 @@ plain_requests!(
     StepDownRequest,
     PurgeRequest,
     ResetRequest,
+    SnapshotRequest,
     StreamInfoRequest,
     StreamListRequest,
     UnpinRequest

@@ -78,9 +78,9 @@ kinds! {
     MessageGet "stream_msg_get" ""
     /// [`Success`]
     MessageDelete "stream_msg_delete" ""
-    /// Only errors so far.
+    /// [`Snapshot`](crate::Snapshot)
     StreamSnapshot "stream_snapshot" ""
-    /// Only errors so far.
+    /// [`RestoreBegun`](crate::RestoreBegun)
     StreamRestore "stream_restore" r#","deliver_subject":"""#
     /// [`Success`]
     StreamRemovePeer "stream_remove_peer" ""

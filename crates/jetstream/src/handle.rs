@@ -1,5 +1,6 @@
 //! Starting and stopping JetStream, and what its owner can see of it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,17 +13,17 @@ use tokio::sync::{oneshot, watch};
 
 use crate::accounts::Accounts;
 use crate::api::{Service, Waiter};
-use crate::catalog::{Directory, Label};
+use crate::catalog::Directory;
 use crate::seam::Scheduler;
 use crate::shell::{Engine, Platform};
-use crate::{Options, OptionsError, Storage};
+use crate::{Options, OptionsError, Storage, Trouble};
 
 /// JetStream, running in a broker's accounts. Dropping it [closes](Self::close) it.
 ///
 /// Disk work runs on threads of its own, which start when there is work and end when there is none.
 /// One task on the runtime that started it keeps its timer, and follows the broker's accounts.
 pub struct JetStream {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     pub(crate) service: Arc<Service>,
     pub(crate) accounts: Arc<Accounts>,
     stopped: watch::Receiver<bool>,
@@ -174,19 +175,34 @@ impl JetStream {
 
     /// Whether every stream is running; if not, the first that is not, and why.
     pub fn health(&self) -> Result<(), String> {
+        self.readiness()?;
+        self.troubles().first().map_or(Ok(()), |first| Err(first.to_string()))
+    }
+
+    /// Whether it takes requests, however its streams stand; if not, why.
+    pub fn readiness(&self) -> Result<(), String> {
         if self.service.is_closed() {
             return Err("JetStream has been closed".to_owned());
         }
-        self.service.directory.iter().try_for_each(|directory| directory.health())?;
+        self.service.directory.iter().try_for_each(|directory| directory.readiness())
+    }
+
+    /// Each stream that is to be here and has stopped, has no leader or is catching up.
+    pub fn troubles(&self) -> Vec<Trouble> {
+        let mut all: Vec<_> = self.service.directory.iter().flat_map(|it| it.troubles()).collect();
+        let known: BTreeSet<_> =
+            all.iter().map(|it| (it.account.clone(), it.stream.clone())).collect();
         for tenant in self.service.tenants() {
-            let hosts = tenant.hosts.read();
-            if let Some((name, why)) =
-                hosts.iter().find_map(|(name, it)| Some((name, it.trouble()?)))
-            {
-                return Err(format!("stream {} has stopped: {why}", Label(tenant.name(), name)));
+            for (name, host) in tenant.hosts.read().iter() {
+                let stopped = host
+                    .trouble()
+                    .map(|why| Trouble::new(tenant.name(), name, format!("has stopped: {why}")));
+                all.extend(
+                    stopped.filter(|it| !known.contains(&(it.account.clone(), it.stream.clone()))),
+                );
             }
         }
-        Ok(())
+        all
     }
 
     /// Tells everything to stop, and returns at once. What has been received is still answered.

@@ -28,20 +28,24 @@
 //! | `log`, `catalog` | The two seams: when a batch is committed, and which streams exist |
 //! | `accounts`, `quota` | Which accounts have JetStream, and what each may use |
 //! | `api` | The `$JS.API` requests and their answers |
+//! | `backup`, [`offline`], `report` | Archives; checking a stopped server's data; what monitoring sees |
 //! | `shell` | Threads, timers, queues and subscriptions that drive the machines |
 
 mod accounts;
 mod address;
 mod api;
+mod backup;
 mod catalog;
 mod consumer;
 mod handle;
 mod headers;
 mod log;
+pub mod offline;
 mod options;
 mod outbox;
 mod packet;
 mod quota;
+mod report;
 mod requester;
 mod rules;
 pub mod seam;
@@ -56,4 +60,6 @@ pub use gnatwire_jetstream_api::{API_LEVEL, AccountInfo, AccountLimits};
 pub use handle::{JetStream, StartError, Stats};
 pub use options::{Durability, Options, OptionsError, Storage};
 pub use quota::Quota;
+pub use report::{Activity, ConsumerReport, Holdup, StreamReport, Trouble};
 pub use rules::{BatchLimits, Limits};
+pub use shell::Latencies;

@@ -126,6 +126,11 @@ impl Node {
         self.jetstream.health()
     }
 
+    /// How many Raft groups it shares with other servers, the metadata's included.
+    pub fn shared_groups(&self) -> usize {
+        self.ask(|council| Some(council.shared_groups())).unwrap_or(0)
+    }
+
     /// The metadata group as this server sees it.
     pub fn meta_status(&self) -> Option<Status> {
         self.ask(Council::meta_status)

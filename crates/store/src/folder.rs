@@ -1,11 +1,14 @@
 //! The store directory.
 
+mod draft;
 mod replica;
+mod rescue;
 
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::files::log_files::LogFiles;
 use crate::files::reserve::Need;
@@ -14,6 +17,8 @@ use crate::files::{ballot, head, if_present, read_up_to};
 use crate::format::{Magic, STAMP_LEN, VERSION};
 use crate::store::Opening;
 use crate::{Disk, DiskFile, FolderError, FolderOptions, LogId, Replay, Store, StoreError};
+
+pub use draft::Draft;
 
 const MARKER: &str = "gnatwire.store";
 /// Ends the name of a log's directory while it is being made or deleted.
@@ -156,6 +161,12 @@ impl Folder {
             }
             attempt += 1;
         }
+    }
+
+    /// How many damaged messages have been [patched](Store::patch) since it was opened, and how many
+    /// captures [installed](Store::install).
+    pub fn repairs(&self) -> (u64, u64) {
+        (self.0.patched.load(Relaxed), self.0.installed.load(Relaxed))
     }
 
     /// The bytes free on its disk, if that can be known.

@@ -75,10 +75,11 @@ mod views;
 pub use disk::{Disk, DiskFile, FaultyDisk, MemoryDisk, RealDisk};
 pub use error::{BadNote, FolderError, StoreError};
 pub use files::ballot::{Ballot, Standing};
-pub use folder::Folder;
+pub use folder::{Draft, Folder};
 pub use options::FolderOptions;
 pub use store::{
-    Batch, Capture, Capturing, Digest, Job, JobDone, Records, Replay, Store, Write, Written,
+    Batch, Capture, Capturing, Digest, Job, JobDone, Records, Replay, Rescued, Store, Write,
+    Written,
 };
 pub use units::{LogId, Sequence, Time};
 pub use views::{Lost, Meta, Removed, State, Stored, SubjectState};

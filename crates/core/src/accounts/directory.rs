@@ -31,6 +31,7 @@ struct Wiring {
     /// By account, its mapped subjects. Leaf nodes must send those up, though nobody subscribes.
     notices: HashMap<String, (Vec<Filter>, Attachment)>,
     chores: Arc<Chores>,
+    has_system_services: bool,
     closed: bool,
 }
 
@@ -66,6 +67,15 @@ impl Directory {
         self.by_name.read().values().cloned().collect()
     }
 
+    pub(crate) fn provided(&self, name: &str) -> Option<AccountOptions> {
+        self.wiring.lock().provided.get(name).cloned()
+    }
+
+    /// From the next [`update`](Self::update) on, every account can ask the system account about itself.
+    pub(crate) fn offer_system_services(&self) {
+        self.wiring.lock().has_system_services = true;
+    }
+
     /// Follows `options`, and the provided accounts and the cluster's name if they have changed.
     pub(crate) fn update(
         &self,
@@ -79,8 +89,13 @@ impl Directory {
         }
         provided.into_iter().for_each(|provided| wiring.provided = provided);
         cluster.inspect(|cluster| (*cluster).clone_into(&mut wiring.cluster));
-        let Blueprint { accounts, imports, problems } =
-            Blueprint::new(&options.load(), &wiring.provided, &wiring.cluster);
+        let options = options.load();
+        let Blueprint { accounts, mut imports, problems } =
+            Blueprint::new(&options, &wiring.provided, &wiring.cluster);
+        if let Some(system) = options.system_account.as_ref().filter(|_| wiring.has_system_services)
+        {
+            imports.extend(accounts.keys().flat_map(|name| super::system::imports(name, system)));
+        }
 
         let mut old = self.by_name.read().clone();
         let mut by_name = BTreeMap::new();

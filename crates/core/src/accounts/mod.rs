@@ -11,6 +11,7 @@ mod options;
 mod rename;
 mod service;
 mod stream;
+mod system;
 
 pub(crate) use blueprint::Blueprint;
 pub(crate) use directory::Directory;

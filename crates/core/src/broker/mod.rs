@@ -1,3 +1,4 @@
+mod oversight;
 mod rules;
 
 use std::fmt;
@@ -17,7 +18,7 @@ use crate::accounts::{Directory, UnknownAccount};
 use crate::link::ReadBuffers;
 use crate::log_budget::LogBudget;
 use crate::registry::Registry;
-use crate::stats::{ConnectionInfo, Stats, SubscriptionInfo};
+
 use crate::{Arrival, Client, CloseReason, Greeting, Options, OptionsError, random};
 
 /// In lame duck mode, a few connections are not worth spreading over minutes.
@@ -252,31 +253,6 @@ impl Broker {
     /// When its options were last set.
     pub fn options_loaded(&self) -> SystemTime {
         *self.0.options_loaded.lock()
-    }
-
-    /// Its totals.
-    pub fn stats(&self) -> Stats {
-        let subscriptions = self.accounts().iter().map(|one| one.subscription_count()).sum();
-        Stats { subscriptions, ..self.0.registry.stats() }
-    }
-
-    /// The open connections, oldest first.
-    pub fn connections(&self) -> Vec<ConnectionInfo> {
-        self.0.registry.open().iter().map(|peer| peer.info()).collect()
-    }
-
-    /// The last `max_closed_clients` connections that closed, in that order.
-    pub fn closed_connections(&self) -> Vec<ConnectionInfo> {
-        self.0.registry.closed()
-    }
-
-    /// The subscriptions of the open connection `id`, by filter; none if there is no such one.
-    pub fn subscriptions(&self, id: u64) -> Vec<SubscriptionInfo> {
-        let peer = self.0.registry.get(id);
-        let mut all =
-            peer.and_then(|peer| Some(peer.attachment.get()?.subscriptions())).unwrap_or_default();
-        all.sort_unstable_by(|a, b| (&a.filter, &a.sid).cmp(&(&b.filter, &b.sid)));
-        all
     }
 }
 

@@ -78,6 +78,13 @@ impl Broker {
         self.rewire(Some(accounts), None)
     }
 
+    /// Lets every account ask about itself on `$SYS.REQ.USER.INFO` and `$SYS.REQ.ACCOUNT.PING`. The caller
+    /// answers in the system account.
+    pub fn offer_system_services(&self) {
+        self.0.directory.offer_system_services();
+        self.rewire(None, None);
+    }
+
     /// Who judges connections, if anybody does.
     pub fn authenticator(&self) -> Option<Arc<dyn Authenticator>> {
         self.0.authenticator.read().clone()

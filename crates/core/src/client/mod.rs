@@ -68,7 +68,8 @@ impl Drop for Inner {
 impl Client {
     pub(crate) fn new(broker: Broker, account: Arc<Account>, guard: Guard) -> Self {
         let counters = Arc::new(Counters::default());
-        let registry_key = broker.shared().registry.add_in_process(Arc::clone(&counters));
+        let registry_key =
+            broker.shared().registry.add_in_process(Arc::clone(&account), Arc::clone(&counters));
         let (taps, unread, inbox) = Default::default();
         Self(Arc::new(Inner {
             broker,

@@ -1,11 +1,12 @@
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::access::Grant;
 use crate::link::Outlet;
 use crate::routing::Attachment;
 use crate::stats::ConnectionInfo;
@@ -18,6 +19,10 @@ pub(crate) struct Peer {
     pub(crate) attachment: OnceLock<Attachment>,
     /// The broker's generation that it has caught up with.
     pub(super) settled: AtomicU64,
+    /// Whether the registry's follower has been told of it.
+    pub(crate) is_announced: AtomicBool,
+    /// Whether it alone is told that the server is in lame duck mode.
+    pub(crate) is_asked_to_move: AtomicBool,
     pub(super) profile: Mutex<Profile>,
 }
 
@@ -26,12 +31,21 @@ pub(super) struct Profile {
     /// Its counts and its last activity are filled in on demand.
     pub(super) info: ConnectionInfo,
     pub(super) last_activity: Instant,
+    /// None is the default grant.
+    pub(super) grant: Option<Arc<Grant>>,
 }
 
 impl Peer {
     pub(super) fn new(outlet: Arc<Outlet>, info: ConnectionInfo, now: Instant) -> Self {
-        let (id, profile) = (info.id, Mutex::new(Profile { info, last_activity: now }));
-        Self { id, outlet, attachment: OnceLock::new(), settled: AtomicU64::new(0), profile }
+        let (id, profile) =
+            (info.id, Mutex::new(Profile { info, last_activity: now, grant: None }));
+        let (attachment, settled, is_announced, is_asked_to_move) = Default::default();
+        Self { id, outlet, attachment, settled, is_announced, is_asked_to_move, profile }
+    }
+
+    pub(crate) fn grant(&self) -> Option<Grant> {
+        self.attachment.get()?;
+        Some(self.profile.lock().grant.as_deref().cloned().unwrap_or_default())
     }
 
     pub(crate) fn has_settled(&self, generation: u64) -> bool {

@@ -62,6 +62,8 @@ pub enum CloseReason {
     MaxControlLine,
     /// There were `max_connections` already.
     MaxConnections,
+    /// An operator closed it.
+    Kicked,
     /// The server is stopping.
     ServerShutdown,
 }
@@ -123,6 +125,7 @@ impl CloseReason {
             Self::MaxConnections => {
                 ("Maximum Connections Exceeded", Some("maximum connections exceeded"))
             }
+            Self::Kicked => ("Kicked", None),
             Self::ServerShutdown => ("Server Shutdown", None),
         }
     }
@@ -134,6 +137,18 @@ impl CloseReason {
 
     pub(crate) fn is_slow_consumer(self) -> bool {
         matches!(self, Self::SlowConsumerPending | Self::SlowConsumerDeadline)
+    }
+
+    /// Whether it was turned away for who it is, or for not saying so.
+    pub fn is_authentication_failure(self) -> bool {
+        matches!(
+            self,
+            Self::AuthorizationViolation
+                | Self::AuthenticationTimeout
+                | Self::AuthenticationExpired
+                | Self::Revoked
+                | Self::AccountExpired
+        )
     }
 
     /// Whether there is no use in writing what is still queued.

@@ -1,10 +1,10 @@
 use std::cell::Cell;
 use std::fmt;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use thread_local::ThreadLocal;
 
 use super::batch::Workspace;
@@ -13,6 +13,7 @@ use super::seats::Seats;
 use super::table::{Attached, ReceiverKey, Table};
 use super::{Attachment, Batch, Bridge, Chores, Follower, Following, Kind, Origin, Receiver};
 use crate::accounts::{Ingress, Limits};
+use crate::stats::{Stats, SubscriptionInfo};
 
 /// How many subscriptions are removed in one hold of the lock, so that publishers get their turns
 /// while a client with a million of them leaves.
@@ -25,6 +26,8 @@ pub struct Account {
     /// A batch never waits, so one workspace per thread serves any number of publishers.
     pub(super) workspaces: ThreadLocal<Cell<Option<Box<Workspace>>>>,
     pub(super) seats: Seats,
+    /// The totals of its clients that have left.
+    pub(crate) departed: Mutex<Stats>,
     limits: ArcSwap<Limits>,
     /// Set once changes to its index can lead to changes in other accounts.
     chores: OnceLock<Arc<Chores>>,
@@ -33,8 +36,8 @@ pub struct Account {
 impl Account {
     /// An account with no receivers.
     pub fn new(name: impl Into<String>) -> Arc<Self> {
-        let (table, workspaces, seats, limits, chores) = Default::default();
-        Arc::new(Self { name: name.into(), table, workspaces, seats, limits, chores })
+        let (table, workspaces, seats, departed, limits, chores) = Default::default();
+        Arc::new(Self { name: name.into(), table, workspaces, seats, departed, limits, chores })
     }
 
     /// Its name.
@@ -144,6 +147,37 @@ impl Account {
     /// The number of subscriptions.
     pub fn subscription_count(&self) -> usize {
         self.table.read().subscriptions.len()
+    }
+
+    /// How many subscriptions there are that no link has made, and that match `subject` if it is
+    /// given; and a `page` of them. `connection` says whose a receiver is.
+    pub(crate) fn subscriptions(
+        &self,
+        subject: Option<&str>,
+        page: Range<usize>,
+        connection: impl Fn(ReceiverKey) -> Option<u64>,
+    ) -> (usize, Vec<SubscriptionInfo>) {
+        let (table, mut total, mut listed) = (self.table.read(), 0, Vec::new());
+        let mut visit = |key| {
+            let subscription = &table.subscriptions[key];
+            if !table.receivers[subscription.receiver].kind.is_link() {
+                if page.contains(&total) {
+                    listed.push(subscription.info(connection(subscription.receiver)));
+                }
+                total += 1;
+            }
+        };
+        match subject {
+            None => table.subscriptions.iter().for_each(|(key, _)| visit(key)),
+            Some(subject) => {
+                for matching in table.index.matches(subject) {
+                    let members =
+                        matching.groups.values().flat_map(|&it| table.groups[it].members());
+                    matching.plain.iter().copied().chain(members).for_each(&mut visit);
+                }
+            }
+        }
+        (total, listed)
     }
 
     /// Stops routing, and tells every receiver.

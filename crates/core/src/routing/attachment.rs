@@ -55,17 +55,10 @@ impl Attachment {
     }
 
     /// Its subscriptions, in no order.
-    pub(crate) fn subscriptions(&self) -> Vec<SubscriptionInfo> {
+    pub(crate) fn subscriptions(&self, connection: u64) -> Vec<SubscriptionInfo> {
         let table = self.account.table.read();
         let all = table.receivers[self.key].by_sid.values().map(|&key| &table.subscriptions[key]);
-        all.map(|subscription| SubscriptionInfo {
-            filter: subscription.filter.clone(),
-            queue: subscription.queue.as_ref().map(|queue| queue.name().to_owned()),
-            sid: String::from_utf8_lossy(&subscription.sid.as_token()).into_owned(),
-            delivered: subscription.delivered.load(Relaxed),
-            limit: subscription.limit.map(NonZeroU64::get),
-        })
-        .collect()
+        all.map(|subscription| subscription.info(Some(connection))).collect()
     }
 }
 

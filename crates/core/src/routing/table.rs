@@ -16,6 +16,7 @@ use super::queue_group::Group;
 use super::{Bridge, Follower, Interest, Kind, Membership, Receiver, Site};
 use crate::access::Screen;
 use crate::accounts::Ingress;
+use crate::stats::SubscriptionInfo;
 
 pub(super) type ReceiverKey = usize;
 pub(super) type SubscriptionKey = usize;
@@ -71,6 +72,17 @@ pub(super) struct Subscription {
 }
 
 impl Subscription {
+    pub(super) fn info(&self, connection: Option<u64>) -> SubscriptionInfo {
+        SubscriptionInfo {
+            filter: self.filter.clone(),
+            queue: self.queue_name().map(str::to_owned),
+            sid: String::from_utf8_lossy(&self.sid.as_token()).into_owned(),
+            delivered: self.delivered.load(Relaxed),
+            limit: self.limit.map(NonZeroU64::get),
+            connection,
+        }
+    }
+
     pub(super) fn queue_name(&self) -> Option<&str> {
         self.queue.as_ref().map(Membership::name)
     }

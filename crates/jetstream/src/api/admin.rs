@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use gnatwire_jetstream_api::advisory::{Action, StreamAction};
 use gnatwire_jetstream_api::{
-    AccountLimits, ApiError, ErrorCode, Page, StorageKind, StreamConfig, StreamCreated, StreamInfo,
-    StreamList, StreamListRequest, StreamNames, Success,
+    AccountLimits, ApiError, ErrorCode, Page, RestoreBegun, StorageKind, StreamConfig,
+    StreamCreated, StreamInfo, StreamList, StreamListRequest, StreamNames, Success,
 };
+
+use gnatwire_store::Draft;
 
 use super::answer::advise;
 use super::ask::{Ask, Wanted};
 use super::operation::Request;
 use super::service::Service;
+use crate::backup::begin_restore;
 use crate::catalog::{Change, Entries, Entry, stream_log};
 use crate::consumer::Closing;
 use crate::outbox::Outbox;
@@ -36,7 +39,11 @@ impl Admin<'_> {
             Ask::AccountInfo => request.ok(&self.tenant.info()),
             Ask::Names(which) => request.ok(&self.names(&which, Page::NAMES)?),
             Ask::List(which) => request.ok(&self.list(&which)?),
-            Ask::Create(wanted) => request.ok(&self.create(&wanted, cx)?),
+            Ask::Create(wanted) => request.ok(&self.create(&wanted, None, cx)?),
+            Ask::Restore(wanted) => request.ok(&self.restore(*wanted, request)?),
+            Ask::Restored(wanted, token) => {
+                request.ok(&self.create(&wanted, Some(self.tenant.restores.take(&token)?), cx)?)
+            }
             Ask::Update(wanted) => request.ok(&self.update(&wanted, cx)?),
             Ask::Delete(name) => {
                 self.delete(&name, cx)?;
@@ -92,24 +99,48 @@ impl Admin<'_> {
         Ok(self.service.register()?.catalog.entries().get(self.tenant.name(), name).cloned())
     }
 
-    fn create(&mut self, wanted: &Wanted, cx: &mut Context<'_>) -> Result<StreamCreated, ApiError> {
+    fn restore(&self, wanted: Wanted, request: &Request<'_>) -> Result<RestoreBegun, ApiError> {
+        if self.entry(&wanted.config.name)?.is_some() {
+            return Err(ErrorCode::StreamNameExistRestoreFailed.into());
+        }
+        self.admit(self.service.register()?.catalog.entries(), &wanted.config, &wanted.limits)?;
+        let mut answer = Err(ErrorCode::ClusterNotAvail.into());
+        begin_restore(self.tenant, wanted, request.client(self.tenant.name()), |begun| {
+            answer = begun;
+            None
+        });
+        answer
+    }
+
+    /// Makes a stream that is empty, or has what is in `draft`.
+    fn create(
+        &mut self,
+        wanted: &Wanted,
+        draft: Option<Draft>,
+        cx: &mut Context<'_>,
+    ) -> Result<StreamCreated, ApiError> {
         let Wanted { config, limits, .. } = wanted;
         match self.entry(&config.name)? {
+            Some(_) if draft.is_some() => {
+                return Err(ErrorCode::StreamNameExistRestoreFailed.into());
+            }
             Some(entry) => wanted.check_same(&entry.config)?,
             None => {
-                let id = stream_log([cx.env.random(), cx.env.random()]);
+                let id = draft
+                    .as_ref()
+                    .map_or_else(|| stream_log([cx.env.random(), cx.env.random()]), Draft::id);
                 let account = self.tenant.name().to_owned();
                 let entry =
                     Entry { id, account, created: cx.now, revision: 0, config: config.clone() };
                 let mut register = self.service.register()?;
                 self.admit(register.catalog.entries(), &entry.config, limits)?;
-                let store = register.make(&entry).map_err(|error| {
+                let store = register.make(&entry, draft).map_err(|error| {
                     ErrorCode::StreamCreate
                         .with(format_args!("error creating store for stream: {error}"))
                 })?;
                 self.tenant.recount(None, Some(&entry.config));
                 drop(register);
-                let host = Host::start(self.tenant, entry, Some(store));
+                let host = Host::start(self.tenant, entry, store);
                 self.tenant.hosts.write().insert(config.name.clone(), host);
                 self.changed(&config.name, Action::Create, cx);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gnatwire_core::routing::Account;
-use gnatwire_jetstream_api::advisory::{Advisory, ApiAudit, Event};
+use gnatwire_jetstream_api::advisory::{Advisory, ApiAudit, ClientInfo, Event};
 use gnatwire_jetstream_api::{self as api, ApiError, ConsumerRequest, ErrorCode};
 use serde::Serialize;
 
@@ -45,6 +45,13 @@ impl Request<'_> {
         }
     }
 
+    /// Who has made it in `account`, as far as that is known.
+    pub(super) fn client(&self, account: &str) -> ClientInfo {
+        let mut client = requester::read(self.packet.headers).unwrap_or_default();
+        client.account.get_or_insert_with(|| account.to_owned());
+        client
+    }
+
     /// The answer that carries `body`.
     pub(super) fn ok(&self, body: &impl Serialize) -> Result<Vec<u8>, ApiError> {
         Ok(self.operation.response().ok(body))
@@ -69,8 +76,7 @@ impl Request<'_> {
             let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
             let mut audit = ApiAudit::default();
             audit.server.clone_from(&cx.options.server_name);
-            audit.client = requester::read(self.packet.headers).unwrap_or_default();
-            audit.client.account.get_or_insert_with(|| cx.owner.name.to_owned());
+            audit.client = self.client(cx.owner.name);
             (audit.subject, audit.response) = (text(self.packet.subject), text(&json));
             audit.request = Some(text(self.packet.payload)).filter(|body| !body.is_empty());
             advise(audit, out, cx);

@@ -2,7 +2,8 @@
 
 use gnatwire_jetstream_api::{
     AccountLimits, ApiError, ErrorCode, MoveRequest, Placement, RemovePeerRequest,
-    RemoveServerRequest, StepDownRequest, StreamConfig, StreamListRequest, StreamRequest,
+    RemoveServerRequest, Snapshot, StepDownRequest, StorageKind, StreamConfig, StreamListRequest,
+    StreamRequest,
 };
 
 use super::operation::{Operation, Request};
@@ -22,6 +23,10 @@ pub enum Ask {
     Create(Box<Wanted>),
     /// `STREAM.UPDATE`.
     Update(Box<Wanted>),
+    /// `STREAM.RESTORE`.
+    Restore(Box<Wanted>),
+    /// A restore has its whole archive. The text finds its draft.
+    Restored(Box<Wanted>, String),
     /// `STREAM.DELETE`.
     Delete(String),
     /// `STREAM.PEER.REMOVE`.
@@ -84,7 +89,8 @@ impl Ask {
         if request.operation.needs_cluster() && !in_cluster {
             return Err(ErrorCode::ClusterRequired.into());
         }
-        let wanted = || Wanted::read(request, quota, in_cluster, cx).map(Box::new);
+        let admit = |asked| Wanted::admit(asked, request, quota, in_cluster, cx).map(Box::new);
+        let wanted = || admit(request.body(cx)?);
         Ok(match request.operation {
             Operation::AccountInfo => Self::AccountInfo,
             Operation::StreamNames => Self::Names(request.body(cx)?),
@@ -95,6 +101,17 @@ impl Ask {
                 Self::Create(wanted)
             }
             Operation::StreamUpdate => Self::Update(wanted()?),
+            Operation::StreamRestore => {
+                request.check_no_body().err().ok_or(ErrorCode::BadRequest)?;
+                let (Snapshot { config, .. }, mut asked) =
+                    (request.body(cx)?, StreamRequest::default());
+                if config.storage == StorageKind::Memory {
+                    return Err(ErrorCode::StreamRestore.with("a memory stream has no backup"));
+                }
+                asked.config = config;
+                Self::Restore(admit(asked)?)
+            }
+            Operation::StreamRestoreEnd => Self::Restored(wanted()?, request.consumer.to_owned()),
             Operation::StreamDelete => {
                 request.check_no_body()?;
                 Self::Delete(request.stream.to_owned())
@@ -140,13 +157,13 @@ impl SystemAsk {
 }
 
 impl Wanted {
-    fn read(
+    fn admit(
+        StreamRequest { config, pedantic, .. }: StreamRequest,
         request: &Request<'_>,
         quota: &Quota,
         in_cluster: bool,
         cx: &Context<'_>,
     ) -> Result<Self, ApiError> {
-        let StreamRequest { config, pedantic, .. } = request.body(cx)?;
         if config.name != request.stream {
             return Err(ErrorCode::StreamMismatch.into());
         }

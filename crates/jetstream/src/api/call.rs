@@ -5,13 +5,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use gnatwire_core::routing::Account;
-use gnatwire_jetstream_api::ApiError;
+use gnatwire_jetstream_api::{ApiError, ErrorCode};
+use gnatwire_store::Draft;
 use serde::Serialize;
 
 use super::answer::{Answered, speak};
-use super::ask::Ask;
+use super::ask::{Ask, Wanted};
 use super::door::{FROM_LINK, FROM_PEER};
 use super::operation::{Operation, Request};
+use crate::backup::begin_restore;
 use crate::packet::Packet;
 use crate::shell::{Engine, Host, Tenant};
 
@@ -102,6 +104,26 @@ impl Call {
         let (packet, quota) = (self.packet(), self.tenant.as_ref().map(|tenant| tenant.quota()));
         let request = Request::named(self.operation, &packet);
         speak(&self.engine, &self.account, |_, cx| Ask::read(&request, quota.as_deref(), true, cx))
+    }
+
+    /// Answers an [`Ask::Restore`] that has been admitted, and takes the archive on this server.
+    pub fn begin_restore(self, wanted: Wanted) {
+        let Some(tenant) = self.tenant.clone() else {
+            return self.fail(ErrorCode::NotEnabledForAccount);
+        };
+        let client = Request::named(self.operation, &self.packet()).client(self.account());
+        begin_restore(&tenant, wanted, client, |begun| match begun {
+            Ok(_) => Some(Box::new(move |begun| self.succeed(&begun))),
+            Err(error) => {
+                self.fail(error);
+                None
+            }
+        });
+    }
+
+    /// The log of an [`Ask::Restored`], which only the server that took the archive has, and only once.
+    pub fn take_draft(&self, token: &str) -> Result<Draft, ApiError> {
+        self.tenant.as_ref().ok_or(ErrorCode::NotEnabledForAccount)?.restores.take(token)
     }
 
     /// Answers it with `body`.

@@ -43,7 +43,8 @@ impl Door {
         let attachment = account.attach(Arc::new(door), Kind::Internal);
         let mut edit = attachment.edit();
         let has_all = is_system && service.directory.is_some();
-        for operation in Operation::ALL.iter().filter(|it| has_all || !it.is_for_system()) {
+        let public = Operation::ALL.iter().filter(|it| !it.is_internal());
+        for operation in public.filter(|it| has_all || !it.is_for_system()) {
             let filter = Filter::new(&format!("{PREFIX}{}", operation.filter()));
             if let (Some(sid), Ok(filter)) = (Token::new(&operation.sid()), filter) {
                 edit.subscribe(sid, filter, None);

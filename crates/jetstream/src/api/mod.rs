@@ -21,6 +21,6 @@ pub(crate) use answer::{Answered, advise, speak};
 pub use ask::{Ask, SystemAsk, Wanted};
 pub use call::Call;
 pub(crate) use on_stream::answer_on_stream;
-pub(crate) use operation::Operation;
+pub(crate) use operation::{Operation, PREFIX};
 pub(crate) use queues::{Seat, Waiter};
 pub(crate) use service::Service;

@@ -65,6 +65,14 @@ fn serve(
     match request.operation {
         Operation::StreamInfo => request.ok(&stream.detailed_info(&request.body(cx)?, cx)?),
         Operation::StreamPurge => request.ok(&Purged::new(stream.purge(&request.body(cx)?, cx)?)),
+        Operation::StreamSnapshot => {
+            request.check_no_body().err().ok_or(ErrorCode::BadRequest)?;
+            request.ok(&stream.begin_backup(
+                request.body(cx)?,
+                request.client(cx.owner.name),
+                cx,
+            )?)
+        }
         Operation::MessageGet => {
             let mut response = MessageResponse::default();
             response.message = stream.get_message(&request.body(cx)?)?;

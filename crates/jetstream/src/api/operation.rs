@@ -5,7 +5,7 @@ use gnatwire_jetstream_api::{ApiError, ErrorCode, ResponseKind};
 use crate::packet::Packet;
 use crate::stream::requires_newer_api;
 
-pub(super) const PREFIX: &str = "$JS.API.";
+pub(crate) const PREFIX: &str = "$JS.API.";
 
 macro_rules! operations {
     ($($name:ident $subject:literal $response:ident)*) => {
@@ -59,6 +59,7 @@ operations! {
     AccountPurge "ACCOUNT.PURGE.*" AccountPurge
     StreamMove "ACCOUNT.STREAM.MOVE.*.*" StreamUpdate
     StreamCancelMove "ACCOUNT.STREAM.CANCEL_MOVE.*.*" StreamUpdate
+    StreamRestoreEnd "STREAM.RESTORE.*.*" StreamCreate
 }
 
 impl Operation {
@@ -88,9 +89,10 @@ impl Operation {
                 | Self::StreamUpdate
                 | Self::StreamDelete
                 | Self::StreamRemovePeer
+                | Self::StreamRestore
+                | Self::StreamRestoreEnd
         );
-        !(is_for_catalog || self.is_for_system() || self.unsupported().is_some())
-            && (in_cluster || !self.needs_cluster())
+        !(is_for_catalog || self.is_for_system()) && (in_cluster || !self.needs_cluster())
     }
 
     /// Whether only the system account of a cluster has it.
@@ -135,12 +137,9 @@ impl Operation {
         )
     }
 
-    fn unsupported(self) -> Option<ApiError> {
-        Some(match self {
-            Self::StreamSnapshot => ErrorCode::StreamSnapshot.with("snapshots are not supported"),
-            Self::StreamRestore => ErrorCode::StreamRestore.with("snapshots are not supported"),
-            _ => return None,
-        })
+    /// Whether only the server itself makes it, so that it has no subscription.
+    pub(super) fn is_internal(self) -> bool {
+        self == Self::StreamRestoreEnd
     }
 }
 
@@ -173,6 +172,6 @@ impl<'a> Request<'a> {
         if requires_newer_api(self.packet.headers) {
             return Err(ErrorCode::RequiredApiLevel.into());
         }
-        self.operation.unsupported().map_or(Ok(()), Err)
+        Ok(())
     }
 }

@@ -70,12 +70,14 @@ impl Service {
         let (state, register) = (Mutex::new(state), Mutex::new(register));
         let service = Arc::new(Self { engine: Arc::clone(engine), directory, state, register });
         let weak = Arc::downgrade(&service);
+        engine.service.get_or_init(|| weak.clone());
         engine.scheduler.on_halt(move || weak.upgrade().iter().for_each(|it| it.vanish()));
         Ok(service)
     }
 
     /// Lets go of everything without a word or a write, as a simulated crash does.
     fn vanish(&self) {
+        self.engine.transfers.close();
         let queues = std::mem::take(&mut self.state.lock().queues);
         queues.desks().for_each(|desk| desk.vanish());
         *self.register.lock() = None;
@@ -118,7 +120,7 @@ impl Service {
         self.wake(&mut state);
     }
 
-    pub(super) fn enqueue(
+    pub(crate) fn enqueue(
         self: &Arc<Self>,
         name: &str,
         request: &Packet<'_>,
@@ -194,6 +196,7 @@ impl Service {
         let closing: Vec<_> = queues.desks().flat_map(|desk| desk.leave()).collect();
         // A stream that fails to close has logged why.
         closing.into_iter().for_each(|closed| drop(closed.wait(&self.engine)));
+        self.engine.transfers.close();
         if let Some(mut register) = self.register.lock().take() {
             register.catalog.close();
         }

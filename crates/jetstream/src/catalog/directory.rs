@@ -14,8 +14,11 @@ pub trait Directory: Send + Sync {
     /// An account has gained or lost JetStream, or has other limits.
     fn accounts_changed(&self);
 
-    /// Whether this server is in touch with the others, and has what it should; if not, why.
-    fn health(&self) -> Result<(), String>;
+    /// Whether this server is in touch with the others, and has their catalog; if not, why.
+    fn readiness(&self) -> Result<(), String>;
+
+    /// The streams that this server should have, and that do not run, lack a leader or are behind.
+    fn troubles(&self) -> Vec<crate::Trouble>;
 
     /// It is to close its replicas, and then [stop](crate::seam::Site::stop) the rest.
     fn close(&self);

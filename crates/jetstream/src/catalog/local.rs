@@ -5,7 +5,7 @@
 //! with the time of creation in 8 bytes, and the stream's [`identity`]. A checkpoint has each id's
 //! last note.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gnatwire_jetstream_api::StorageKind;
 use gnatwire_store::{BadNote, Folder, LogId, Replay, Store, StoreError, Time};
@@ -44,6 +44,17 @@ impl LocalCatalog {
         let mut catalog = Self { folder, store: Some(store), committed, changes: 0, state };
         catalog.tidy(true);
         Ok(catalog)
+    }
+
+    /// The account and the name of each stream that a folder lists. Its log must not be open.
+    pub(crate) fn names(folder: &Folder) -> Result<BTreeMap<LogId, (String, String)>, StoreError> {
+        let mut state = Folded::default();
+        folder.open_log(CATALOG_LOG, None, &mut state)?;
+        Ok(state
+            .entries
+            .all()
+            .map(|it| (it.id, (it.account.clone(), it.config.name.clone())))
+            .collect())
     }
 
     /// Takes the store, opened again without whatever a failed write left in it.

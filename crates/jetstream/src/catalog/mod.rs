@@ -24,8 +24,7 @@ pub use directory::Directory;
 pub(crate) use entries::Change;
 pub use entries::{Entries, Entry, Label};
 pub use figures::Figures;
-use local::CATALOG_LOG;
-pub(crate) use local::LocalCatalog;
+pub(crate) use local::{CATALOG_LOG, LocalCatalog};
 pub(crate) use lone::Lone;
 pub(crate) use register::Register;
 

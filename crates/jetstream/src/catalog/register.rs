@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gnatwire_jetstream_api::StorageKind;
-use gnatwire_store::{Folder, LogId, Store, StoreError, Time};
+use gnatwire_store::{Draft, Folder, LogId, Store, StoreError, Time};
 
 use super::adoption::adopt_strays;
 use super::{Catalog, Change, Entry};
@@ -31,17 +31,28 @@ impl Register {
         Ok(register)
     }
 
-    /// Makes a new stream's store, and enters the stream.
-    pub(crate) fn make(&mut self, entry: &Entry) -> Result<Store, StoreError> {
-        self.try_make(entry).inspect_err(|_| self.sweep())
+    /// Makes a new stream's store, or moves its `draft` in to be opened; and enters the stream.
+    pub(crate) fn make(
+        &mut self,
+        entry: &Entry,
+        draft: Option<Draft>,
+    ) -> Result<Option<Store>, StoreError> {
+        self.try_make(entry, draft).inspect_err(|_| self.sweep())
     }
 
-    fn try_make(&mut self, entry: &Entry) -> Result<Store, StoreError> {
+    fn try_make(
+        &mut self,
+        entry: &Entry,
+        draft: Option<Draft>,
+    ) -> Result<Option<Store>, StoreError> {
         let store = match entry.config.storage {
-            StorageKind::Memory => Store::memory(),
+            StorageKind::Memory => Some(Store::memory()),
             StorageKind::File => {
                 self.catalog.commit(Change::Begin(entry.id))?;
-                self.folder.create(entry.id)?
+                match draft {
+                    Some(draft) => draft.publish().map(|()| None)?,
+                    None => Some(self.folder.create(entry.id)?),
+                }
             }
         };
         self.catalog.commit(Change::Put(Box::new(entry.clone())))?;

@@ -355,6 +355,29 @@ impl Consumers {
         consumer.info(turn).map_err(store_failed)
     }
 
+    /// Whether consumers that come from an archive could have been created on `stream`.
+    pub(crate) fn check_restored(
+        &self,
+        stream: &StreamConfig,
+        limits: (&rules::Limits, &AccountLimits),
+    ) -> Result<(), String> {
+        let most = rules::account::max_consumers(stream, limits.1).unwrap_or(u64::MAX);
+        if self.count() as u64 > most.min(MAX_CONSUMERS as u64) || self.roster.hidden > MAX_DIRECT {
+            return Err(ApiError::from(ErrorCode::MaximumConsumersLimit).description);
+        }
+        self.roster.iter().try_for_each(|(_, Consumer { name, settings, .. })| {
+            // The stream lowers the number of replicas, and what was right at the creation stays so.
+            let mut config = settings.config.clone();
+            (config.num_replicas, config.name) = (0, Some(name.to_string()));
+            let mut stream = stream.clone();
+            stream.retention = Retention::Limits;
+            config.direct = false;
+            let admitted = rules::check_name(name, rules::Named::Consumer)
+                .and_then(|()| rules::account::admit_consumer(config, &stream, limits, false));
+            admitted.map(drop).map_err(|error| format!("consumer {name:?}: {}", error.description))
+        })
+    }
+
     /// Whether the consumers allow their stream to change from `old` to `new`.
     pub(crate) fn check_stream_update(
         &self,

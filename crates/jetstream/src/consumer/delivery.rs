@@ -178,6 +178,7 @@ impl Consumer {
             Outlet::Push(push) => push.served(size, &self.name, &self.settings, turn),
         }
 
+        self.tally.redeliveries += u64::from(!is_first);
         let is_new = seq >= self.progress.cursor.next();
         self.record(if is_new { Event::Delivered } else { Event::Repeated }, seq, turn.now);
         self.active_at = turn.now;

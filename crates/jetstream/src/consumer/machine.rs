@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gnatwire_jetstream_api::advisory::UnpinReason;
 use gnatwire_jetstream_api::{ConsumerInfo, SequenceInfo};
-use gnatwire_store::{Sequence, StoreError, Time};
+use gnatwire_store::{Sequence, Store, StoreError, Time};
 
 use super::clock::{earlier, timestamp};
 use super::journal::Journal;
@@ -14,6 +14,7 @@ use super::pace::Pace;
 use super::progress::{Event, Mark, Progress};
 use super::pull::Pulls;
 use super::push::Push;
+use super::report::Tally;
 use super::settings::Settings;
 use crate::turn::Turn;
 
@@ -51,6 +52,7 @@ pub(super) struct Consumer {
     pub active_at: Time,
     /// Whether the end of a pause has yet to be announced.
     pub paused: bool,
+    pub tally: Tally,
 }
 
 impl Consumer {
@@ -72,6 +74,7 @@ impl Consumer {
             lanes: None,
             active_at: created,
             paused: false,
+            tally: Tally::default(),
         }
     }
 
@@ -182,9 +185,18 @@ impl Consumer {
 
     pub(super) fn info(&mut self, turn: &mut Turn<'_>) -> Result<ConsumerInfo, StoreError> {
         self.check_receivers(turn);
+        self.describe(&turn.config.name, turn.store, turn.now)
+    }
+
+    pub(super) fn describe(
+        &mut self,
+        stream: &str,
+        store: &mut Store,
+        now: Time,
+    ) -> Result<ConsumerInfo, StoreError> {
         let (delivered_at, settled_at) = self.progress.last_active();
         let mut info = ConsumerInfo::default();
-        info.stream_name.clone_from(&turn.config.name);
+        stream.clone_into(&mut info.stream_name);
         info.name = self.name.to_string();
         info.created = timestamp(self.created);
         info.config = self.settings.config.clone();
@@ -192,15 +204,15 @@ impl Consumer {
         info.ack_floor = sequence_info(self.progress.floor(), settled_at);
         info.num_ack_pending = self.progress.pending.in_flight() as u64;
         info.num_redelivered = self.progress.redelivered();
-        info.num_pending = self.progress.cursor.count(&self.settings, turn.store)?
+        info.num_pending = self.progress.cursor.count(&self.settings, store)?
             + self.progress.pending.undelivered() as u64;
         match &self.outlet {
             Outlet::Pull(pulls) => info.num_waiting = pulls.len() as u64,
             Outlet::Push(push) => info.push_bound = push.is_bound(),
         }
-        info.paused = self.settings.pause_until > turn.now;
-        info.pause_remaining = info.paused.then(|| self.settings.pause_until.since(turn.now));
-        (info.ts, info.priority_groups) = (timestamp(turn.now), self.group_states());
+        info.paused = self.settings.pause_until > now;
+        info.pause_remaining = info.paused.then(|| self.settings.pause_until.since(now));
+        (info.ts, info.priority_groups) = (timestamp(now), self.group_states());
         Ok(info)
     }
 }

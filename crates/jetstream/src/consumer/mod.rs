@@ -8,7 +8,7 @@
 //! | Files | Hold |
 //! |---|---|
 //! | `admin`, `reset`, `pull`, `acks`, `removal` | What comes in |
-//! | `delivery`, `departures`, `priority`, `push`, `pace`, `redelivery`, `status`, `advisories` | What goes out, and when |
+//! | `delivery`, `departures`, `priority`, `push`, `pace`, `redelivery`, `status`, `advisories`, `report` | What goes out, and when |
 //! | `retention` | Work queues and interest streams |
 //! | `extensions`, `letters`, `order` | What nats-server lacks: dead letters, and per-key order |
 //! | `machine`, `settings`, `progress`, `cursor`, `pending` | One consumer's state |
@@ -40,6 +40,7 @@ mod pull;
 mod push;
 mod redelivery;
 mod removal;
+mod report;
 mod reset;
 mod retention;
 mod roster;

@@ -126,6 +126,22 @@ impl Consumers {
         std::mem::take(&mut self.unsaved).into_iter().map(entry).chain(receipts).collect()
     }
 
+    /// Gives `note` records that add up to the receipts, and `with_consumers` to all that is logged.
+    pub(crate) fn export(&self, with_consumers: bool, note: &mut dyn FnMut(&[u8])) {
+        self.receipts.export(note);
+        let mut record = Vec::new();
+        for consumer in self.logged().filter(|_| with_consumers) {
+            begin_note(&mut record, WHOLE, &consumer.name);
+            consumer.encode(&mut record);
+            note(&record);
+        }
+    }
+
+    /// Whether a note that starts with [`TAG`] means the same whatever came before it.
+    pub(crate) fn stands_alone(note: &[u8]) -> bool {
+        note.get(2) != Some(&EVENTS)
+    }
+
     /// A checkpoint blob whose key starts with [`TAG`].
     pub(crate) fn restore(&mut self, key: &[u8], blob: &[u8]) -> Result<(), BadNote> {
         let (name, mut reader) = (key.get(1..).unwrap_or_default(), Reader(blob));

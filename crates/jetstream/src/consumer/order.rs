@@ -54,6 +54,10 @@ impl Lanes {
         }
     }
 
+    pub(super) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     pub(super) fn follow(&mut self, event: Event, seq: Sequence) {
         match event {
             Event::Repeated => _ = self.ready.remove(&seq),

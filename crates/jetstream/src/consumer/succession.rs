@@ -29,7 +29,7 @@ impl Consumers {
         self.changes.extend(self.watched.keys().cloned().map(Change::Watch));
     }
 
-    fn logged(&self) -> impl Iterator<Item = &Consumer> {
+    pub(super) fn logged(&self) -> impl Iterator<Item = &Consumer> {
         self.roster.iter().map(|(_, it)| it).filter(|it| it.logging != Logging::Off)
     }
 

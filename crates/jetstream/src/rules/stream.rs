@@ -89,6 +89,16 @@ pub(crate) fn admit_create(config: &StreamConfig) -> Result<(), ApiError> {
     refuse_first(INVALID, &[(config.sealed, "stream configuration for create can not be sealed")])
 }
 
+/// Checks that the archive of a stream that had the config `was` may be restored with `new`.
+pub(crate) fn admit_restore(was: &StreamConfig, new: &StreamConfig) -> Result<(), ApiError> {
+    if was.name != new.name {
+        let why =
+            format!("the archive is of the stream {:?}, and a restore keeps the name", was.name);
+        return Err(INVALID.with(why));
+    }
+    admit_update(was, new)
+}
+
 /// Checks that a stream may go from `old` to the admitted settings `new`.
 pub(crate) fn admit_update(old: &StreamConfig, new: &StreamConfig) -> Result<(), ApiError> {
     let is_queue = |config: &StreamConfig| config.retention == Retention::WorkQueue;

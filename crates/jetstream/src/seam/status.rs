@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gnatwire_jetstream_api::PeerInfo;
 use gnatwire_store::Time;
 
 /// What `cluster` in stream and consumer infos is made from.
@@ -38,4 +39,14 @@ pub struct PeerStatus {
     pub lag: u64,
     /// How long ago it was last heard from.
     pub active: Duration,
+}
+
+impl From<&PeerStatus> for PeerInfo {
+    fn from(status: &PeerStatus) -> Self {
+        let mut peer = Self::default();
+        (peer.name, peer.peer) = (status.name.clone(), format!("{:016x}", status.id));
+        (peer.current, peer.offline) = (status.current, status.offline);
+        (peer.active, peer.lag) = (status.active, status.lag);
+        peer
+    }
 }

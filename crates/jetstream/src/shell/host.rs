@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use gnatwire_core::routing::Stall;
 use gnatwire_jetstream_api::ApiError;
@@ -13,16 +14,19 @@ use super::driver::{Driver, Step};
 use super::inbox::{Contents, Inbox, Signals};
 use super::refusal::{self, Refusal};
 use super::{Engine, Surroundings, Tenant, send_unattached};
-use crate::Quota;
 use crate::catalog::{Entry, Label};
 use crate::consumer::Closing;
 use crate::log::LoneLog;
 use crate::packet::Packet;
 use crate::seam::{Log, Waker};
 use crate::stream::{Context, Input, Owner, Replica, Stream};
+use crate::{Quota, StreamReport};
 
 /// How many steps a busy stream takes before it lets others have its thread.
 const STEPS_PER_TURN: u32 = 8;
+
+/// How long monitoring waits for a step to end.
+const LONGEST_LOOK: Duration = Duration::from_millis(250);
 
 pub(crate) struct Host {
     pub(super) name: String,
@@ -167,6 +171,20 @@ impl Host {
         self.with_driver(|driver| driver.replica().map(work)).flatten()
     }
 
+    /// How it stands. One that is busy for long, as when it opens, is not waited for.
+    pub(crate) fn report(&self, with_consumers: bool) -> StreamReport {
+        let mut report = StreamReport::new(self.tenant.name(), self.trouble());
+        match self.driver.try_lock_for(LONGEST_LOOK).as_deref_mut() {
+            Some(Some(driver)) => driver.report(self, with_consumers, &mut report),
+            _ => report.info.config.name.clone_from(&self.name),
+        }
+        if !report.is_open {
+            let (state, (bytes, consumers)) = (&mut report.info.state, self.holds());
+            (state.bytes, state.consumer_count) = (bytes, consumers as usize);
+        }
+        report
+    }
+
     /// Gives it the entry that the catalog now has. A leader adopts that before its next input.
     pub(crate) fn reconfigure(self: &Arc<Self>, entry: Entry) {
         // The driver's lock may be held across disk work, and the caller must not wait for that.
@@ -283,7 +301,9 @@ impl Host {
                     if self.engine.pool.holds_disk_work() {
                         return self.write_later(sealed.write);
                     }
+                    let began = Instant::now();
                     written = Some(sealed.write.run());
+                    self.engine.syncs.record(began.elapsed());
                     self.inbox.lock().end_sync();
                 }
                 Some(sealed) => {

@@ -13,6 +13,7 @@ mod driver;
 mod host;
 mod inbox;
 mod interests;
+mod latency;
 mod listener;
 mod pool;
 mod refusal;
@@ -22,8 +23,8 @@ mod timer;
 mod usage;
 mod watches;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
 
 use gnatwire_core::routing::Account;
 use gnatwire_jetstream_api::StorageKind;
@@ -33,12 +34,15 @@ use parking_lot::Mutex;
 pub(crate) use call::Ticket;
 pub(crate) use clock::SteadyClock;
 pub(crate) use host::Host;
+pub use latency::Latencies;
 pub(crate) use pool::Pool;
 pub(crate) use sender::{Surroundings, send, send_unattached};
 pub(crate) use tenant::Tenant;
 pub(crate) use timer::Timer;
 
 use crate::address::Address;
+use crate::api::Service;
+use crate::backup::Transfers;
 pub(crate) use crate::seam::Platform;
 use crate::seam::Scheduler;
 use crate::{Options, Stats};
@@ -56,6 +60,12 @@ pub(crate) struct Engine {
     pub tenants: AtomicU64,
     /// Taken away at the end, which releases its lock.
     pub folder: Mutex<Option<Folder>>,
+    pub service: OnceLock<Weak<Service>>,
+    pub transfers: Transfers,
+    pub syncs: latency::Meter,
+    pub commits: latency::Meter,
+    /// How often a stream has elected this server.
+    pub elections: AtomicU64,
 }
 
 impl Engine {
@@ -69,6 +79,11 @@ impl Engine {
             capacity: capacity::Capacity::default(),
             tenants: AtomicU64::new(0),
             folder: Mutex::default(),
+            service: OnceLock::new(),
+            transfers: Transfers::default(),
+            syncs: latency::Meter::default(),
+            commits: latency::Meter::default(),
+            elections: AtomicU64::new(0),
             scheduler,
         })
     }

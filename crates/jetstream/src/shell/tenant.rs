@@ -15,6 +15,7 @@ use super::watches::Watches;
 use super::{Engine, Host};
 use crate::Quota;
 use crate::api::Answered;
+use crate::backup::Restores;
 use crate::catalog::Figures;
 use crate::quota::max_bytes;
 use crate::rules::account::Holdings;
@@ -26,6 +27,7 @@ pub(crate) struct Tenant {
     pub account: Arc<Account>,
     pub usage: Usage,
     pub watches: Arc<Watches>,
+    pub restores: Restores,
     /// The streams by name. Only whoever serves the account's API queue changes this, or the quota.
     pub hosts: RwLock<BTreeMap<String, Arc<Host>>>,
     quota: RwLock<Arc<Quota>>,
@@ -46,6 +48,7 @@ impl Tenant {
             account: Arc::clone(account),
             usage: Usage::default(),
             watches: Arc::default(),
+            restores: Restores::default(),
             hosts: RwLock::default(),
             quota: RwLock::new(Arc::new(quota)),
             ceilings: in_cluster.then(Default::default),

@@ -104,7 +104,12 @@ impl Deadlines {
     }
 
     pub(super) fn replay(&mut self, record: &[u8]) -> Result<(), BadNote> {
-        self.add(Deadline::decode(record.try_into().map_err(|_| malformed())?));
+        let deadline = Deadline::decode(record.try_into().map_err(|_| malformed())?);
+        let newest = self.runs.values().next_back().and_then(|run| run.deadlines.last());
+        if newest.is_some_and(|newest| newest.seq >= deadline.seq) {
+            return Err(BadNote::new("the deadlines of messages are out of order"));
+        }
+        self.add(deadline);
         Ok(())
     }
 
@@ -177,6 +182,13 @@ impl Deadlines {
         self.len += records.len();
         self.runs.insert(key, run);
         Ok(())
+    }
+
+    /// Gives `note` a record for each deadline.
+    pub(super) fn export(&self, note: &mut dyn FnMut(&[u8])) {
+        for deadline in self.runs.values().flat_map(|run| &run.deadlines) {
+            note(&[&[TAG][..], &deadline.encode()].concat());
+        }
     }
 
     /// Adds the blobs that have changed since the last call.

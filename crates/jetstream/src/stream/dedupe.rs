@@ -210,6 +210,22 @@ impl Dedupe {
         Ok(())
     }
 
+    /// Gives `note` a record for each id that has not expired.
+    pub(super) fn export(&self, note: &mut dyn FnMut(&[u8])) {
+        let mut record = Vec::new();
+        for run in &self.runs.runs {
+            let mut rest = &run.entries[..];
+            for entry in
+                std::iter::from_fn(|| Entry::take(&mut rest)).filter(|it| it.time > self.horizon)
+            {
+                record.clear();
+                record.push(TAG);
+                entry.encode(&mut record);
+                note(&record);
+            }
+        }
+    }
+
     /// Adds the blobs that have changed since the last call.
     pub(super) fn checkpoint(&mut self, changed: &mut Vec<(Vec<u8>, Option<Vec<u8>>)>) {
         let key = |number: u64| [&[TAG][..], &number.to_be_bytes()].concat();

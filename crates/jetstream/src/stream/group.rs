@@ -15,7 +15,7 @@ use crate::seam::Status;
 const NO_RESPONDERS: &[u8] = b"NATS/1.0 503\r\n\r\n";
 
 /// `cluster`, as infos show it.
-pub(super) fn cluster_info(status: &Status) -> ClusterInfo {
+pub(crate) fn cluster_info(status: &Status) -> ClusterInfo {
     let mut info = ClusterInfo::default();
     info.name = Some(status.cluster.clone()).filter(|name| !name.is_empty());
     info.leader.clone_from(&status.leader);
@@ -25,12 +25,7 @@ pub(super) fn cluster_info(status: &Status) -> ClusterInfo {
         (info.in_system_account, info.traffic_account) = (true, Some(status.account.clone()));
         info.leader_since = status.leader_since.map(timestamp);
     }
-    for replica in &status.replicas {
-        let peer = info.replicas.push_mut(PeerInfo::default());
-        (peer.name, peer.peer) = (replica.name.clone(), format!("{:016x}", replica.id));
-        (peer.current, peer.offline) = (replica.current, replica.offline);
-        (peer.active, peer.lag) = (replica.active, replica.lag);
-    }
+    info.replicas = status.replicas.iter().map(PeerInfo::from).collect();
     info
 }
 

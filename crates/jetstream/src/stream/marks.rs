@@ -90,6 +90,14 @@ impl Marks {
         Ok(())
     }
 
+    /// Gives `note` a record for each mark.
+    pub(super) fn export(&self, note: &mut dyn FnMut(&[u8])) {
+        for (key, value) in &self.values {
+            let head = [TAG, key.len() as u8].into_iter().chain(key.iter().copied());
+            note(&head.chain(bytes(value)).collect::<Vec<_>>());
+        }
+    }
+
     /// Adds the blobs that have changed since the last call.
     pub(super) fn checkpoint(&mut self, changed: &mut Vec<(Vec<u8>, Option<Vec<u8>>)>) {
         for key in std::mem::take(&mut self.unsaved) {

@@ -4,6 +4,7 @@
 //! about it waits in the outbox until the [`Replica`] hears that the batch is committed. Replay only
 //! folds records: it never runs a policy again.
 
+mod backup;
 mod batch;
 mod checks;
 mod clock;
@@ -26,6 +27,7 @@ mod publish;
 mod records;
 mod removal;
 mod replica;
+mod report;
 mod republish;
 mod retention;
 mod schedule;
@@ -39,8 +41,11 @@ use gnatwire_jetstream_api::{
 use gnatwire_store::{Sequence, State, Store, StoreError, Time};
 use gnatwire_subject::{Filter, Transform};
 
+pub(crate) use backup::Reading;
 pub(crate) use feeds::Listening;
+pub(crate) use group::cluster_info;
 pub(crate) use instructions::requires_newer_api;
+pub(crate) use records::{Recovered, is_identity};
 pub(crate) use replica::{Fault, Replica, Role};
 
 use crate::Options;
@@ -56,7 +61,7 @@ use deadlines::Deadlines;
 use dedupe::Dedupe;
 use feeds::Feeds;
 use marks::Marks;
-use records::Recovered;
+
 use schedule::Schedules;
 
 /// How soon work is tried again that failed for want of disk space or descriptors.
@@ -148,6 +153,7 @@ pub(crate) struct Stream {
     pub out: Outbox,
     /// API requests answered, until the shell takes the count.
     pub answered: Answered,
+    pub backups: backup::Backups,
     /// Whether the config has changed since the last checkpoint.
     config_changed: bool,
     expiry: expiry::Progress,
@@ -196,6 +202,7 @@ impl Stream {
             pub_acks: PubAckWriter::new(&entry.config.name),
             out: Outbox::default(),
             answered: Answered::default(),
+            backups: backup::Backups::default(),
             config_changed: true,
             expiry: expiry::Progress::default(),
             retry_at: Time(0),
@@ -305,7 +312,7 @@ impl Stream {
         if is_first && let Some(first) = config.first_seq.filter(|&first| first > 1) {
             self.store.skip_to(Sequence(first));
         }
-        if config.max_msgs_per_subject != old.max_msgs_per_subject {
+        if is_first || config.max_msgs_per_subject != old.max_msgs_per_subject {
             self.trim_subjects(cx)?;
         }
         self.trim(cx)?;

@@ -34,19 +34,35 @@ pub(super) fn config_note(account: &str, config: &StreamConfig, horizon: Time) -
     note
 }
 
+/// Whether a record says whose the stream is, or how it is set up.
+pub(crate) fn is_identity(note: &[u8]) -> bool {
+    matches!(note.first(), Some(&(CONFIG | REVISION)))
+}
+
 /// What replay builds, beside the store.
 #[derive(Default)]
-pub(super) struct Recovered {
+pub(crate) struct Recovered {
     /// The account and the config.
     pub identity: Option<(String, StreamConfig)>,
     pub revision: Option<u64>,
     pub consumers: Consumers,
-    pub dedupe: Dedupe,
-    pub deadlines: Deadlines,
-    pub marks: Marks,
+    pub(super) dedupe: Dedupe,
+    pub(super) deadlines: Deadlines,
+    pub(super) marks: Marks,
 }
 
 impl Recovered {
+    /// Gives `note` records that add up to it.
+    pub(crate) fn export(&self, note: &mut dyn FnMut(&[u8])) {
+        if let Some((account, config)) = &self.identity {
+            note(&config_note(account, config, self.dedupe.horizon()));
+        }
+        self.dedupe.export(note);
+        self.deadlines.export(note);
+        self.marks.export(note);
+        self.consumers.export(true, note);
+    }
+
     fn folding(&mut self) -> Folding<'_> {
         let Self { identity, revision, consumers, dedupe, deadlines, marks } = self;
         Folding { identity, revision, consumers, dedupe, deadlines, marks }
@@ -116,6 +132,14 @@ impl Replay for Folding<'_> {
 }
 
 impl Stream {
+    /// Gives `note` records that add up to all of its state but the messages and the config.
+    pub(super) fn export(&self, with_consumers: bool, note: &mut dyn FnMut(&[u8])) {
+        self.dedupe.export(note);
+        self.deadlines.export(note);
+        self.marks.export(note);
+        self.consumers.export(with_consumers, note);
+    }
+
     /// The account and config that a log holds, if any, and its state. The log must not be in use.
     pub(crate) fn read_identity(
         folder: &Folder,

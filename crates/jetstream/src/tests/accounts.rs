@@ -59,7 +59,8 @@ fn no_subject_of_another_account_reaches_a_stream() {
     let before = state();
 
     for account in ["B", "none", "$G", "$SYS"] {
-        for operation in Operation::ALL.iter().filter(|it| !it.is_for_system()) {
+        for operation in Operation::ALL.iter().filter(|it| !it.is_for_system() && !it.is_internal())
+        {
             let subject = operation.filter().replacen('*', "S", 1).replace(['*', '>'], "c");
             let answer = rig.on(account).api(&subject, json!({}));
             match (account, error_code(&answer)) {

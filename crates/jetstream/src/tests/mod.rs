@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod accounts;
+mod backups;
 mod barriers;
 mod batches;
 mod catalog;
@@ -13,6 +14,7 @@ mod deliveries;
 mod failover;
 mod feeds;
 mod folds;
+mod holdups;
 mod letter_limits;
 mod lifetimes;
 mod origins;

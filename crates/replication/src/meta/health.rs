@@ -1,6 +1,7 @@
 //! What a node's owner can learn of the council.
 
-use gnatwire_jetstream::seam::{Label, Status, metadata_log};
+use gnatwire_jetstream::Trouble;
+use gnatwire_jetstream::seam::{Status, metadata_log};
 use gnatwire_store::LogId;
 
 use super::council::Council;
@@ -50,8 +51,8 @@ impl Council {
         rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, why)| Err((*why).to_owned()))
     }
 
-    pub(super) fn health(&self) -> Result<(), String> {
-        self.readiness()?;
+    pub(super) fn troubles(&self) -> Vec<Trouble> {
+        let mut all = Vec::new();
         for (entry, _) in self.catalog.streams().filter(|it| lists(&it.1.wanted, &self.roll.me)) {
             let why = match self.replicas.running.get(&entry.id) {
                 None if self.site.account_info(&entry.account, &Default::default()).is_none() => {
@@ -65,9 +66,17 @@ impl Council {
                     _ => continue,
                 },
             };
-            return Err(format!("stream {} {why}", Label(&entry.account, &entry.config.name)));
+            all.push(Trouble::new(&entry.account, &entry.config.name, why));
         }
-        Ok(())
+        all
+    }
+
+    pub(crate) fn shared_groups(&self) -> usize {
+        let streams = self
+            .catalog
+            .streams()
+            .filter(|(_, it)| it.wanted.len() > 1 && lists(&it.wanted, &self.roll.me));
+        streams.count() + usize::from(self.seat.is_some())
     }
 
     pub(crate) fn has_handed_over(&self) -> bool {

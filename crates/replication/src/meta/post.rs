@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
+use gnatwire_jetstream::Trouble;
 use gnatwire_jetstream::seam::{Call, Directory, Scheduler, Waker};
 use gnatwire_store::LogId;
 use parking_lot::Mutex;
@@ -168,11 +169,15 @@ impl Directory for Post {
         self.send(|mail| mail.accounts_changed = true);
     }
 
-    fn health(&self) -> Result<(), String> {
+    fn readiness(&self) -> Result<(), String> {
         let is_closing = self.state.lock().is_closing;
         let council = self.council.lock();
         let council = council.as_ref().filter(|_| !is_closing);
-        council.ok_or("JetStream has been closed")?.health()
+        council.ok_or("JetStream has been closed")?.readiness()
+    }
+
+    fn troubles(&self) -> Vec<Trouble> {
+        self.council.lock().as_ref().map(Council::troubles).unwrap_or_default()
     }
 
     fn close(&self) {

@@ -2,6 +2,7 @@
 
 mod faulty;
 mod memory;
+mod overlay;
 mod real;
 mod volume;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use faulty::FaultyDisk;
 pub use memory::MemoryDisk;
+pub(crate) use overlay::Overlay;
 pub use real::RealDisk;
 
 /// A file system. Every call blocks.
@@ -20,6 +22,11 @@ pub use real::RealDisk;
 pub trait Disk: Debug + Send + Sync {
     /// Opens an existing file to read and write.
     fn open(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>>;
+    /// Opens an existing file that will not be written to.
+    fn open_to_read(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        self.open(path)
+    }
+
     /// Opens a file to read and write, making it if it is missing. It keeps any contents.
     fn create(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>>;
     /// Makes one directory, whose parent exists.

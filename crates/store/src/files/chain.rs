@@ -12,7 +12,7 @@ use crate::format::fields::Fields;
 use crate::format::{Magic, STAMP_LEN, checksum, unsealed};
 use crate::{DiskFile, StoreError};
 
-const NAMES: [&str; 2] = ["checkpoint.a", "checkpoint.b"];
+pub(crate) const NAMES: [&str; 2] = ["checkpoint.a", "checkpoint.b"];
 /// A frame's length and generation.
 const PREAMBLE: usize = 16;
 

@@ -30,6 +30,8 @@ pub(crate) struct Shared {
     pub(crate) parent: Option<Arc<Self>>,
     /// Replicas whose damage cannot be repaired in place. Their next opening starts afresh.
     pub(crate) condemned: Mutex<BTreeSet<LogId>>,
+    pub(crate) patched: AtomicU64,
+    pub(crate) installed: AtomicU64,
     pub(super) pages: Mutex<Lru<Arc<Page>>>,
     pub(super) descriptors: Mutex<Lru<Arc<dyn DiskFile>>>,
     pub(super) open_logs: Mutex<BTreeMap<LogId, Weak<LogFiles>>>,
@@ -58,6 +60,8 @@ impl Shared {
             reserve,
             parent,
             condemned: Mutex::default(),
+            patched: AtomicU64::new(0),
+            installed: AtomicU64::new(0),
             disk,
             path: path.to_owned(),
             options,

@@ -4,6 +4,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Store;
 use super::capture::Captured;
@@ -186,6 +187,8 @@ impl Store {
         self.checkpoint(Vec::new());
         let mut saving = self.checkpoints.pending.take().ok_or(StoreError::Stopped)?;
         saving.need = Need::Freeing;
-        Ok(saving.run(files)?)
+        saving.run(files)?;
+        files.shared.parent.as_ref().unwrap_or(&files.shared).installed.fetch_add(1, Relaxed);
+        Ok(())
     }
 }

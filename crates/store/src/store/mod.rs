@@ -17,6 +17,7 @@ mod reclaim;
 mod recovery;
 mod repair;
 mod replica;
+mod rescue;
 mod search;
 mod staging;
 mod upkeep;
@@ -30,6 +31,7 @@ pub use commit::{Write, Written};
 pub(crate) use recovery::Opening;
 pub use recovery::Replay;
 pub use replica::{Batch, Digest};
+pub use rescue::Rescued;
 pub use upkeep::{Job, JobDone};
 
 use crate::files::log_files::LogFiles;

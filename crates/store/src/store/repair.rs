@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Store;
 use super::damage::MAX_LISTED;
@@ -200,6 +201,7 @@ impl Store {
                 self.forget_page(card);
             }
             patched += 1;
+            files.shared.patched.fetch_add(1, Relaxed);
         }
         for segment in segments {
             let file = files.cached(segment, Part::Data, LogFiles::open)?;

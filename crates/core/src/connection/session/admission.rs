@@ -39,7 +39,7 @@ pub(super) struct Admission {
     /// Kept even where nobody asks for them, as a reload may start to.
     pub(super) credentials: Option<Box<Credentials>>,
     /// None is the default grant.
-    grant: Option<Box<Grant>>,
+    grant: Option<Arc<Grant>>,
     seat: Option<Seat>,
     /// The broker's access generation under which it was last judged.
     generation: u64,
@@ -145,7 +145,7 @@ impl Session {
         let is_first = self.peer.attachment.get().is_none();
         let admitted = verdict.map_err(|denial| self.explain(&denial, is_first));
         match admitted.and_then(|grant| self.admit(grant, now)) {
-            Ok(()) if is_first && self.terms.connected => self.acknowledge(),
+            Ok(()) if is_first && self.terms.connected => self.welcome(),
             Ok(()) => {}
             Err(reason) => self.turn_away(reason),
         }
@@ -195,8 +195,9 @@ impl Session {
         }
         let mut profile = peer.profile.lock();
         (profile.info.account, profile.info.user) = (grant.account.clone(), grant.user.clone());
+        self.admission.grant = (grant != Grant::default()).then(|| Arc::new(grant));
+        profile.grant.clone_from(&self.admission.grant);
         drop(profile);
-        self.admission.grant = (grant != Grant::default()).then(|| Box::new(grant));
         self.admission.deadline = left.map(|left| now + left.min(LONGEST_TIME));
         self.admission.standing = Standing::Admitted;
         self.take_limits();

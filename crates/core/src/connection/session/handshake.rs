@@ -101,9 +101,19 @@ impl Session {
         profile.info.version = connect.version;
         drop(profile);
         if self.admission.is_admitted() {
-            self.acknowledge();
+            self.welcome();
         }
         Ok(())
+    }
+
+    /// It has both sent `CONNECT` and been let in.
+    pub(super) fn welcome(&self) {
+        self.acknowledge();
+        self.broker.shared().registry.announce(&self.peer);
+    }
+
+    fn is_to_move(&self) -> bool {
+        self.broker.is_lame_duck() || self.peer.is_asked_to_move.load(Ordering::Acquire)
     }
 
     /// As much of the last `CONNECT` as has been kept.
@@ -137,7 +147,7 @@ impl Session {
 
     fn news(&self) -> u64 {
         let Topology { cluster, connect_urls, ws_connect_urls, .. } = &*self.broker.topology();
-        let own = (self.admission.max_payload, self.broker.is_lame_duck());
+        let own = (self.admission.max_payload, self.is_to_move());
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
         hasher.hash_one((own, cluster, connect_urls, ws_connect_urls))
     }
@@ -145,6 +155,7 @@ impl Session {
     pub(super) fn send_info(&mut self, answers_connect: bool) {
         self.terms.told = self.news();
         let mut info = self.hello.info(&self.broker);
+        info.ldm = self.is_to_move();
         if let Some(account) = self.peer.attachment.get().map(|held| held.account().name()) {
             info.max_payload = self.admission.max_payload;
             if answers_connect {

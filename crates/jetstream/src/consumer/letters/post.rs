@@ -225,6 +225,7 @@ impl Consumers {
             return;
         };
         if answer.reply == RECEIPT {
+            consumer.tally.dead_letters += 1;
             consumer.record(Event::Settled, seq, turn.now);
             self.scratch
                 .settled

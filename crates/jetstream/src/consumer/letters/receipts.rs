@@ -36,6 +36,13 @@ fn put_slot(out: &mut Vec<u8>, slot: usize, ((seq, time), stamp): ((Sequence, Ti
         .for_each(|number| put(out, number));
 }
 
+impl Source {
+    fn encode(&self, body: &mut Vec<u8>) {
+        put(body, self.used);
+        self.slots.iter().enumerate().for_each(|(slot, &letter)| put_slot(body, slot, letter));
+    }
+}
+
 impl Receipts {
     /// Applies the body of a blob.
     pub(in crate::consumer) fn restore(
@@ -74,6 +81,16 @@ impl Receipts {
         Ok(())
     }
 
+    /// Gives `note` a record for each source.
+    pub(in crate::consumer) fn export(&self, note: &mut dyn FnMut(&[u8])) {
+        let mut record = Vec::new();
+        for (name, source) in &self.sources {
+            notes::begin_note(&mut record, notes::RECEIPT, name);
+            source.encode(&mut record);
+            note(&record);
+        }
+    }
+
     /// The sources that have changed since the last call, each with its body, if it is remembered.
     pub(in crate::consumer) fn checkpoint(
         &mut self,
@@ -81,8 +98,7 @@ impl Receipts {
         std::mem::take(&mut self.unsaved).into_iter().map(|name| {
             let body = self.sources.get(&name).map(|source| {
                 let mut body = Vec::new();
-                put(&mut body, source.used);
-                source.slots.iter().enumerate().for_each(|(slot, &m)| put_slot(&mut body, slot, m));
+                source.encode(&mut body);
                 body
             });
             (name, body)

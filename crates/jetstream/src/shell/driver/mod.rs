@@ -22,12 +22,13 @@ use super::listener::Listener;
 use super::refusal::Refusal;
 use super::usage::Share;
 use super::{Host, Surroundings, Tenant, sender};
-use crate::Quota;
+use crate::backup::begin_backup;
 use crate::catalog::Entry;
 use crate::outbox::Wait;
 use crate::packet::Packet;
 use crate::seam::{Alarm, Log, Sealed, Waker};
 use crate::stream::{Fault, Replica, Role};
+use crate::{Quota, StreamReport};
 
 /// A slow receiver is looked at this often, and holds deliveries back for that long at a time.
 const STALL: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
@@ -47,6 +48,8 @@ pub(super) struct Driver {
     taken: Taken,
     /// Calls that have run, each with what it waits for.
     waiting: VecDeque<(Wait, Confirm)>,
+    /// The leader's batches that are not yet committed, each with when it was sealed.
+    sealed: VecDeque<(u64, Time)>,
     write_out: bool,
     job_out: bool,
     job_done: Option<JobDone>,
@@ -87,6 +90,7 @@ impl Driver {
             env: engine.surroundings(account),
             taken: Taken::default(),
             waiting: VecDeque::new(),
+            sealed: VecDeque::new(),
             write_out: false,
             job_out: false,
             job_done: None,
@@ -108,6 +112,19 @@ impl Driver {
 
     pub(super) fn replica(&mut self) -> Option<&mut Replica> {
         self.replica.as_mut()
+    }
+
+    pub(super) fn report(&mut self, host: &Host, with_consumers: bool, report: &mut StreamReport) {
+        let now = host.engine.now();
+        let group = self.log.status(now);
+        match &mut self.replica {
+            Some(replica) => {
+                report.is_leader = replica.role() != Role::Following;
+                let cx = &host.context(replica.stream_time(now), &mut self.env);
+                replica.stream.report(group, with_consumers, cx, report);
+            }
+            None => report.describe_closed(&self.entry, group.as_ref()),
+        }
     }
 
     /// `written` is how the write of this thread's last step ended.
@@ -201,7 +218,14 @@ impl Driver {
             replica.finish_upkeep(done, now)?;
         }
         let cx = &mut host.context(now, &mut self.env);
+        let followed = replica.role() == Role::Following;
         let began = replica.follow_log(log, cx)?;
+        if began && followed && host.is_clustered {
+            host.engine.elections.fetch_add(1, Relaxed);
+        }
+        while let Some((_, at)) = self.sealed.pop_front_if(|it| it.0 <= replica.committed()) {
+            host.engine.commits.record(now.since(at));
+        }
         let leads = replica.role() == Role::Leading;
         if leads && (std::mem::take(&mut self.reconfigure) | began) {
             cx.now = replica.stream_time(now);
@@ -263,6 +287,11 @@ impl Driver {
         }
         let (wait, sealed) = replica.end_step(!called.is_empty(), !self.write_out, log, now, cx)?;
         self.waiting.extend(called.into_iter().map(|confirm| (wait, confirm)));
+        if let Some(Sealed { write, .. }) =
+            sealed.as_ref().filter(|_| leads && storage == StorageKind::File)
+        {
+            self.sealed.push_back((write.index(), now));
+        }
         Ok(sealed
             .map(|sealed| Sealed { syncs: sealed.syncs && storage == StorageKind::File, ..sealed }))
     }
@@ -303,6 +332,9 @@ impl Driver {
         host.holds[1].store(consumers, Relaxed);
         tenant.count_requests(std::mem::take(&mut replica.stream.answered));
 
+        for backup in replica.stream.backups.begun.drain(..) {
+            begin_backup(host, tenant, &host.name, backup);
+        }
         while let Some(packets) = replica.release() {
             if let Some(stall) = sender::send(&self.listener.attachment, &packets) {
                 // An answer does not prolong the wait, or deliveries might never get their turn.

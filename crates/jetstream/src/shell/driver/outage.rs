@@ -111,6 +111,7 @@ impl Driver {
             self.listener.clear();
         }
         let Some(mut replica) = self.replica.take() else { return };
+        self.sealed.clear();
         while let Some(packets) = replica.release() {
             sender::send(&self.listener.attachment, &packets);
         }

@@ -4,6 +4,7 @@
 //! committed and a read barrier has shown that this server still leads.
 
 mod chores;
+mod restores;
 mod servers;
 mod streams;
 
@@ -200,6 +201,8 @@ impl Council {
                 Ok(Sequel::Survey(Goal::list(entries.names(account, &which, Page::INFOS))).into())
             }
             Ask::Create(wanted) => self.create(job, &wanted, index, now),
+            Ask::Restore(wanted) => self.begin_restore(account, *wanted),
+            Ask::Restored(wanted, token) => self.end_restore(job, &wanted, &token, index, now),
             Ask::Update(wanted) => self.update(job, &wanted, index),
             Ask::Delete(name) => self.delete(job, &name, index),
             Ask::RemovePeer { stream, server } => {

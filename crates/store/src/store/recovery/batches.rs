@@ -65,7 +65,7 @@ pub(in crate::store) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// Batch `index`, if `bytes` start with it and its sequences start at `next_seq`.
-    pub(super) fn read(
+    pub(in crate::store) fn read(
         bytes: &'a [u8],
         at: Position,
         index: u64,
