@@ -80,6 +80,12 @@ impl Job {
         }
     }
 
+    /// All that it has printed so far. Failing or running out of time is an error.
+    pub(crate) fn printed(&mut self) -> Result<String> {
+        self.poll()?;
+        Ok(String::from_utf8_lossy(&fs::read(&self.output)?).into_owned())
+    }
+
     /// Waits for it to succeed, and returns all that it printed.
     pub(crate) fn finish(mut self) -> Result<String> {
         drop(self.child.stdin.take());

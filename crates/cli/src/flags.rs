@@ -22,6 +22,8 @@ pub(crate) enum Command {
     Version,
     Signal(String),
     Check(Settings),
+    /// `store`, and what follows it.
+    Store(Vec<String>),
     Serve {
         settings: Settings,
         threads: Option<NonZeroUsize>,
@@ -61,6 +63,7 @@ const FLAGS: &[(&[&str], Meaning)] = &[
     (&["ports_file_dir"], Meaning::Key("ports_file_dir")),
     (&["l", "log"], Meaning::Key("log_file")),
     (&["log_size_limit"], Meaning::Key("log_size_limit")),
+    (&["log_format"], Meaning::Key("log_format")),
     (&["max_traced_msg_len"], Meaning::Key("max_traced_msg_len")),
     (&["sd", "store_dir"], Meaning::Key("store_dir")),
     (&["profile"], Meaning::Key("prof_port")),
@@ -100,6 +103,11 @@ const FLAGS: &[(&[&str], Meaning)] = &[
 pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command> {
     let arguments: Result<Vec<String>, _> = arguments.map(OsString::into_string).collect();
     let mut arguments = arguments.map_err(|_| anyhow!("an argument is not UTF-8"))?.into_iter();
+    if let [first, rest @ ..] = arguments.as_slice()
+        && first == "store"
+    {
+        return Ok(Command::Store(rest.to_vec()));
+    }
     let mut settings = Settings::default();
     let (mut threads, mut signal, mut check) = (None, None, false);
     while let Some(argument) = arguments.next() {

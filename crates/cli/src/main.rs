@@ -10,6 +10,7 @@ mod run_files;
 mod service;
 mod settings;
 mod signals;
+mod store;
 
 use std::io::{Write, stderr, stdout};
 use std::process::ExitCode;
@@ -39,6 +40,7 @@ fn run() -> Result<ExitCode> {
         }
         Command::Signal(request) => control::send(&request)?,
         Command::Check(settings) => check(&settings)?,
+        Command::Store(arguments) => return store::run(&arguments),
         Command::Serve { settings, threads } => return service::run(settings, threads),
     }
     Ok(ExitCode::SUCCESS)

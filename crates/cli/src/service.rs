@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
+use gnatwire::monitor::ReloadRequests;
 use gnatwire::{NATS_VERSION, Server, VERSION};
 use gnatwire_config::Config;
 use tracing::{debug, error, info, warn};
@@ -69,20 +70,26 @@ impl Service<'_> {
         // Trapped first, so that one sent as soon as the port opens does not kill the process.
         let mut signals = Signals::trap().context("cannot trap signals")?;
         let server = Server::builder().config(&self.config).start().await?;
+        let requests = server.reload_requests();
         info!("  Name:     {}", server.name());
         info!("  ID:       {}", server.id());
         // Written only now, so that a server that finds its port taken leaves the owner's alone.
         let written = self.files.stage(&self.config, &server).map(|files| self.files.keep(files));
         if written.is_ok() {
             info!("Server is ready");
-            self.answer(&mut signals, &server).await;
+            self.answer(&mut signals, requests, &server).await;
         }
         server.shutdown().await;
         written
     }
 
     /// Returns when it is time to stop.
-    async fn answer(&mut self, signals: &mut Signals, server: &Server) {
+    async fn answer(
+        &mut self,
+        signals: &mut Signals,
+        mut requests: ReloadRequests,
+        server: &Server,
+    ) {
         let mut lame_duck = pin!(async { server.lame_duck().await });
         let mut is_lame_duck = false;
         loop {
@@ -90,6 +97,10 @@ impl Service<'_> {
                 biased;
                 () = &mut lame_duck, if is_lame_duck => return,
                 signal = signals.next() => signal,
+                Some(request) = requests.next() => {
+                    request.answer(self.reload_and_log(server).await);
+                    continue;
+                }
             };
             info!("Trapped {:?} signal", signal.name());
             match signal {
@@ -99,13 +110,19 @@ impl Service<'_> {
                 }
                 Signal::Interrupt | Signal::Terminate => return,
                 Signal::LameDuck => is_lame_duck = true,
-                Signal::Reload => match self.reload(server).await {
-                    Ok(()) => info!("Reloaded server configuration"),
-                    Err(why) => error!("Failed to reload server configuration: {}", describe(&why)),
-                },
+                Signal::Reload => drop(self.reload_and_log(server).await),
                 Signal::ReopenLog => self.reopen_log(),
             }
         }
+    }
+
+    async fn reload_and_log(&mut self, server: &Server) -> Result<(), String> {
+        let outcome = self.reload(server).await.map_err(|why| describe(&why));
+        match &outcome {
+            Ok(()) => info!("Reloaded server configuration"),
+            Err(why) => error!("Failed to reload server configuration: {why}"),
+        }
+        outcome
     }
 
     /// Changes everything or nothing: whatever can fail comes before the first change.

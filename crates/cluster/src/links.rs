@@ -184,6 +184,11 @@ impl Links {
         self.0.routes.as_ref().map(|routes| routes.address().clone())
     }
 
+    /// Where its settings say to dial for routes.
+    pub fn configured_routes(&self) -> Vec<Address> {
+        self.0.routes.iter().flat_map(|routes| routes.configured()).collect()
+    }
+
     /// What another server on this host dials to join the cluster.
     pub fn route_url(&self) -> Option<Url> {
         self.0.routes.as_ref().map(|routes| Url::new("nats-route", routes.dial_address()))

@@ -33,6 +33,8 @@ pub struct Config {
     pub links: gnatwire_cluster::Options,
     /// Where HTTP monitoring listens, if anywhere.
     pub monitor: Option<Address>,
+    /// The TLS of that port, with `https`: the certificates of `tls`, asking none of clients.
+    pub monitor_tls: Option<TlsOptions>,
     /// What precedes each monitoring path: empty, or like `/nats`, without a final slash.
     pub monitor_base_path: String,
     /// JetStream's settings, if it is on.
@@ -71,6 +73,8 @@ pub struct LogOptions {
     pub time: bool,
     /// Whether that time is UTC rather than local. Off.
     pub utc: bool,
+    /// Whether each line is a JSON object: `log_format: json`. Off.
+    pub json: bool,
     /// The file to append to, in place of standard error.
     pub file: Option<PathBuf>,
     /// The size at which the file is set aside and a new one begun.
@@ -119,6 +123,7 @@ impl Default for Config {
             #[cfg(feature = "cluster")]
             links: gnatwire_cluster::Options::default(),
             monitor: None,
+            monitor_tls: None,
             monitor_base_path: String::new(),
             #[cfg(feature = "jetstream")]
             jetstream: None,
@@ -137,6 +142,7 @@ impl Default for LogOptions {
             trace: false,
             time: true,
             utc: false,
+            json: false,
             file: None,
             size_limit: None,
             max_files: None,

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
+use serde::{Serialize, Serializer};
 
 pub(crate) fn timestamp(time: SystemTime) -> Timestamp {
     time.try_into().unwrap_or_default()
@@ -24,6 +25,33 @@ pub(crate) fn uptime(time: Duration) -> String {
 /// Whole microseconds, as a Go duration: `294µs`, `1.016ms`.
 pub(crate) fn rtt(time: Duration) -> String {
     format!("{:?}", Duration::new(time.as_secs(), time.subsec_micros() * 1000))
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+pub(crate) fn as_nanos<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_i64(time.as_nanos().try_into().unwrap_or(i64::MAX))
+}
+
+pub(crate) fn as_some_nanos<S: Serializer>(
+    time: &Option<Duration>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    as_nanos(&time.unwrap_or_default(), to)
+}
+
+pub(crate) fn as_seconds<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.as_secs_f64()).serialize(to)
+}
+
+pub(crate) fn as_uptime<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&uptime(*time))
+}
+
+pub(crate) fn as_rtt<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+    time.map(rtt).serialize(to)
 }
 
 #[cfg(test)]

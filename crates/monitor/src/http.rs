@@ -4,13 +4,15 @@ use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
-use gnatwire_transport::Listener;
+use gnatwire_transport::{Listener, Stream, TlsAcceptor};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpStream;
+
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+
+use crate::Monitor;
 
 /// Further connections are closed at once.
 const MOST_CONNECTIONS: usize = 256;
@@ -20,18 +22,28 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// After this a connection takes no new request, so one that never reads cannot stay.
 const LIFETIME: Duration = Duration::from_secs(60);
 
-pub(crate) async fn serve(listener: Listener, router: Router) {
-    let mut connections = JoinSet::new();
-    while let Some((stream, _)) = listener.accept().await {
+/// Answers requests for `monitor` until `listener` is closed, and then ends its connections. Paths
+/// start with its [base path](crate::Ports::base_path).
+pub async fn serve(monitor: Monitor, listener: Listener, tls: Option<TlsAcceptor>) {
+    let (router, mut connections) = (crate::routes::whole_port(monitor), JoinSet::new());
+    while let Some((socket, peer)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
-        if connections.len() < MOST_CONNECTIONS {
-            connections.spawn(converse(stream, router.clone()));
+        if connections.len() < MOST_CONNECTIONS
+            && tls.as_ref().is_none_or(|tls| tls.admits(peer.ip()))
+        {
+            connections.spawn(converse(socket.into(), tls.clone(), router.clone()));
         }
     }
     connections.shutdown().await;
 }
 
-async fn converse(stream: TcpStream, router: Router) {
+async fn converse(mut stream: Stream, tls: Option<TlsAcceptor>, router: Router) {
+    if let Some(tls) = tls {
+        match tls.accept(stream).await {
+            Ok(secured) => stream = secured,
+            Err(error) => return tracing::debug!("Monitoring: TLS handshake error: {error}"),
+        }
+    }
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

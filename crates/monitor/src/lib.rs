@@ -1,66 +1,74 @@
-//! HTTP monitoring for the gnatwire NATS server: `/varz`, `/connz`, `/healthz`, `/routez`,
-//! `/gatewayz` and `/leafz`, with nats-server's fields. It sees a broker only through snapshots, and changes nothing.
+//! Monitoring for the gnatwire NATS server, with nats-server's names and fields. It sees the other
+//! layers only through snapshots and control handles.
 //!
-//! Most programs turn it on with the `gnatwire` crate's `ServerBuilder::monitor`.
+//! | Part | Use |
+//! |---|---|
+//! | [`Monitor`], [`reports`] | What `/varz`, `/connz` and the rest show, as typed values |
+//! | [`Monitor::router`], [`serve`] | The endpoints, `/metrics` and the console, in an axum app or on a port |
+//! | [`System`] | The system account's services and events |
+//!
+//! Most programs get all of it from the `gnatwire` crate's `Server`.
 
-mod connz;
+mod console;
 mod format;
-mod healthz;
 mod http;
-#[cfg(feature = "jetstream")]
-mod jetstream;
-#[cfg(feature = "cluster")]
-mod links;
+mod metrics;
+mod params;
 mod process;
-#[cfg(feature = "replication")]
-mod replication;
+pub mod reports;
 mod routes;
-mod varz;
+mod system;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use gnatwire_core::Broker;
-use gnatwire_transport::{Address, Listener};
+use gnatwire_transport::{Address, TlsOptions};
+pub use http::serve;
 use parking_lot::Mutex;
+pub use system::{ReloadRequest, ReloadRequests, System};
 
-/// The monitoring endpoints of one broker.
-pub struct Monitor {
-    broker: Broker,
-    clients: Option<Address>,
-    base_path: String,
+/// The layers of one server that a [`Monitor`] looks at.
+#[non_exhaustive]
+pub struct Sources {
+    /// Its broker.
+    pub broker: Broker,
+    /// Tells of its ports as they are now.
+    pub ports: Box<dyn Fn() -> Ports + Send + Sync>,
+    /// Its JetStream.
     #[cfg(feature = "jetstream")]
-    jetstream: Option<Arc<gnatwire_jetstream::JetStream>>,
+    pub jetstream: Option<Arc<gnatwire_jetstream::JetStream>>,
+    /// What runs that, in a cluster.
     #[cfg(feature = "replication")]
-    node: Option<Arc<gnatwire_replication::Node>>,
+    pub node: Option<Arc<gnatwire_replication::Node>>,
+    /// Its links to other servers.
     #[cfg(feature = "cluster")]
-    links: Option<gnatwire_cluster::Links>,
+    pub links: Option<gnatwire_cluster::Links>,
 }
 
-impl fmt::Debug for Monitor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Monitor").field("broker", &self.broker).finish_non_exhaustive()
-    }
+/// Where a server listens, other than for links.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Ports {
+    /// For clients.
+    pub clients: Option<Address>,
+    /// The TLS that those must use.
+    pub required_tls: Option<TlsOptions>,
+    /// For WebSocket clients, and whether they use TLS.
+    pub websocket: Option<(Address, bool)>,
+    /// For monitoring, and whether that uses TLS.
+    pub monitor: Option<(Address, bool)>,
+    /// What stands before each path there, such as `/nats`.
+    pub base_path: String,
 }
 
-/// What the handlers share.
-#[derive(Debug)]
-struct Site {
-    monitor: Monitor,
-    address: Address,
-    cpu: process::CpuMeter,
-    /// Requests by endpoint. The keys are ours, so a client cannot grow it.
-    requests: Mutex<BTreeMap<&'static str, u64>>,
-}
-
-impl Monitor {
-    /// Monitors `broker`.
+impl Sources {
+    /// A broker with no port and no other layer.
     pub fn new(broker: Broker) -> Self {
         Self {
             broker,
-            clients: None,
-            base_path: String::new(),
+            ports: Box::new(Ports::default),
             #[cfg(feature = "jetstream")]
             jetstream: None,
             #[cfg(feature = "replication")]
@@ -69,45 +77,71 @@ impl Monitor {
             links: None,
         }
     }
+}
 
-    /// Reports that clients connect at `address`.
-    #[must_use]
-    pub fn clients_at(self, address: Address) -> Self {
-        Self { clients: Some(address), ..self }
+/// A view of one server that changes nothing. Clones are cheap.
+///
+/// A report takes time in proportion to the connections or streams that it covers, and blocks for a
+/// moment on a stream that is busy. In async code, call it from `spawn_blocking`.
+///
+/// ```
+/// use gnatwire_monitor::{Monitor, Sources};
+///
+/// let monitor = Monitor::new(Sources::new(gnatwire_core::Broker::new(Default::default())?));
+/// assert_eq!(monitor.varz().connections, 0);
+/// assert!(monitor.healthz(&Default::default()).is_ok());
+/// let app = axum::Router::<()>::new().nest("/nats", monitor.router());
+/// # Ok::<(), gnatwire_core::OptionsError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Monitor(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    sources: Sources,
+    cpu: process::CpuMeter,
+    /// Requests by endpoint. The keys are ours, so a client cannot grow it.
+    requests: Mutex<BTreeMap<&'static str, u64>>,
+    /// Bounds the threads that requests over HTTP take.
+    turns: Arc<tokio::sync::Semaphore>,
+    roll: Mutex<system::Roll>,
+}
+
+impl Monitor {
+    /// Looks at `sources`. It starts no task.
+    pub fn new(sources: Sources) -> Self {
+        let (cpu, turns) =
+            (process::CpuMeter::new(), Arc::new(tokio::sync::Semaphore::new(routes::AT_ONCE)));
+        Self(Arc::new(Shared {
+            sources,
+            cpu,
+            requests: Mutex::default(),
+            turns,
+            roll: Mutex::default(),
+        }))
     }
 
-    /// Reports on `jetstream` too.
+    fn broker(&self) -> &Broker {
+        &self.0.sources.broker
+    }
+
+    fn ports(&self) -> Ports {
+        (self.0.sources.ports)()
+    }
+
     #[cfg(feature = "jetstream")]
-    #[must_use]
-    pub fn jetstream(self, jetstream: Arc<gnatwire_jetstream::JetStream>) -> Self {
-        Self { jetstream: Some(jetstream), ..self }
+    fn jetstream(&self) -> Option<&gnatwire_jetstream::JetStream> {
+        self.0.sources.jetstream.as_deref()
     }
 
-    /// Reports on the cluster that `node` is a part of.
-    #[cfg(feature = "replication")]
-    #[must_use]
-    pub fn replication(self, node: Arc<gnatwire_replication::Node>) -> Self {
-        Self { node: Some(node), ..self }
-    }
-
-    /// Reports on `links` too.
     #[cfg(feature = "cluster")]
-    #[must_use]
-    pub fn links(self, links: gnatwire_cluster::Links) -> Self {
-        Self { links: Some(links), ..self }
+    fn links(&self) -> Option<&gnatwire_cluster::Links> {
+        self.0.sources.links.as_ref()
     }
+}
 
-    /// Puts `path` before each endpoint: with `/nats`, there is `/nats/varz`.
-    #[must_use]
-    pub fn base_path(self, path: &str) -> Self {
-        let segments = path.split('/').filter(|segment| !segment.is_empty());
-        Self { base_path: segments.flat_map(|segment| ["/", segment]).collect(), ..self }
-    }
-
-    /// Answers requests until `listener` is closed, and then ends its connections.
-    pub async fn serve(self, listener: Listener) {
-        let (address, cpu) = (listener.address().clone(), process::CpuMeter::new());
-        let site = Site { monitor: self, address, cpu, requests: Mutex::default() };
-        http::serve(listener, routes::router(Arc::new(site))).await;
+impl fmt::Debug for Sources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sources").field("broker", &self.broker).finish_non_exhaustive()
     }
 }

@@ -20,12 +20,12 @@ pub(crate) fn resident_bytes() -> Option<u64> {
 }
 
 #[cfg(any(target_os = "linux", target_os = "macos"))]
-fn cpu_time() -> Option<Duration> {
+pub(crate) fn cpu_time() -> Option<Duration> {
     rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().ok()
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-fn cpu_time() -> Option<Duration> {
+pub(crate) fn cpu_time() -> Option<Duration> {
     None
 }
 

@@ -4,84 +4,131 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Query, State};
-use axum::http::{StatusCode, Uri, header};
+use axum::extract::Query;
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use serde::Serialize;
 
-use crate::{Site, connz, healthz, varz};
+use crate::params::Params;
+use crate::reports::{self, HealthzOptions, Scope};
+use crate::{Monitor, console, metrics};
 
-const ENDPOINTS: &[&str] = &[
-    "/",
-    "/varz",
-    "/connz",
-    "/healthz",
+/// How many reports are made at once. Further requests wait.
+pub(crate) const AT_ONCE: usize = 4;
+
+/// An `Err` says what is wrong with the request.
+type Handler = fn(&Monitor, &Params) -> Result<Response, String>;
+type Options = Query<HashMap<String, String>>;
+
+const ENDPOINTS: &[(&str, Handler)] = &[
+    ("/console", |_, _| Ok(console::page())),
+    ("/console.css", |_, _| Ok(console::style())),
+    ("/console.js", |_, _| Ok(console::script())),
+    ("/console.json", |it, params| Ok(console::data(it, params))),
+    ("/metrics", |it, _| {
+        Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], it.metrics()).into_response())
+    }),
+    ("/healthz", healthz),
+    ("/varz", |it, _| Ok(json(&it.varz()))),
+    ("/connz", |it, params| Ok(json(&it.connz(&reports::ConnzOptions::parse(params)?)))),
+    ("/subsz", subsz),
+    ("/subscriptionsz", subsz),
+    ("/accountz", |it, params| {
+        Ok(json(&it.accountz(params.get(&["acc"])).map_err(|why| why.to_string())?))
+    }),
+    ("/accstatz", |it, params| Ok(json(&it.accstatz(params.switch(&["unused"])?)))),
+    #[cfg(feature = "jetstream")]
+    ("/jsz", |it, params| Ok(json(&it.jsz(&reports::JszOptions::parse(params)?)))),
     #[cfg(feature = "cluster")]
-    "/routez",
+    ("/routez", |it, params| Ok(json(&it.routez(&reports::RoutezOptions::parse(params)?)))),
     #[cfg(feature = "cluster")]
-    "/gatewayz",
+    ("/gatewayz", |it, params| Ok(json(&it.gatewayz(&reports::GatewayzOptions::parse(params)?)))),
     #[cfg(feature = "cluster")]
-    "/leafz",
+    ("/leafz", |it, params| Ok(json(&it.leafz(&reports::LeafzOptions::parse(params)?)))),
 ];
 
-/// The base path is the user's text, so it is compared as text and never becomes a route pattern.
-pub(crate) fn router(site: Arc<Site>) -> Router {
-    Router::new().fallback(get(answer)).with_state(site)
-}
-
-async fn answer(
-    State(site): State<Arc<Site>>,
-    uri: Uri,
-    Query(query): Query<HashMap<String, String>>,
-) -> Response {
-    let path = uri.path().strip_prefix(&site.monitor.base_path);
-    let path = path.map(|path| if path.is_empty() { "/" } else { path });
-    let Some(endpoint) = ENDPOINTS.iter().copied().find(|&endpoint| Some(endpoint) == path) else {
-        return (StatusCode::NOT_FOUND, "404 page not found\n").into_response();
-    };
-    *site.requests.lock().entry(endpoint).or_default() += 1;
-    match endpoint {
-        "/varz" => off_the_reactor(move || json(StatusCode::OK, &varz::report(&site))).await,
-        "/connz" => match connz::Selection::parse(&query) {
-            Ok(wanted) => {
-                let report = move || json(StatusCode::OK, &wanted.report(&site.monitor.broker));
-                off_the_reactor(report).await
-            }
-            Err(problem) => (StatusCode::BAD_REQUEST, problem).into_response(),
-        },
-        "/healthz" => {
-            let (status, health) = healthz::report(&site.monitor, &query);
-            json(status, &health)
-        }
-        #[cfg(feature = "cluster")]
-        "/routez" | "/gatewayz" | "/leafz" => {
-            let report = move || match crate::links::report(&site.monitor, endpoint, &query) {
-                Ok(report) => json(StatusCode::OK, &report),
-                Err(problem) => (StatusCode::BAD_REQUEST, problem).into_response(),
-            };
-            off_the_reactor(report).await
-        }
-        _ => {
-            let base = &site.monitor.base_path;
-            let lines = ENDPOINTS[1..].iter().map(|endpoint| format!("{base}{endpoint}\n"));
-            lines.collect::<String>().into_response()
-        }
+impl Monitor {
+    /// The endpoints, `/metrics` and `/console`, to be nested in an axum 0.8 app. They have no login of
+    /// their own. Reports are made off the runtime's threads.
+    pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        ENDPOINTS.iter().fold(Router::new(), |router, &endpoint| {
+            let monitor = self.clone();
+            router.route(endpoint.0, get(move |query: Options| answer(monitor, endpoint, query)))
+        })
     }
 }
 
-/// For reports that take time in proportion to the number of connections.
-async fn off_the_reactor(report: impl FnOnce() -> Response + Send + 'static) -> Response {
-    let response = tokio::task::spawn_blocking(report).await;
+/// The base path is the user's text, so it is compared as text and never becomes a route pattern.
+pub(crate) fn whole_port(monitor: Monitor) -> Router {
+    let base = monitor.ports().base_path;
+    Router::new().fallback(get(async move |uri: Uri, headers: HeaderMap, query: Options| {
+        let path = uri.path().strip_prefix(&base);
+        match ENDPOINTS.iter().find(|(endpoint, _)| Some(*endpoint) == path) {
+            Some(&endpoint) => answer(monitor, endpoint, query).await,
+            None if matches!(path, Some("" | "/")) => {
+                count(&monitor, "/");
+                index(&base, &headers)
+            }
+            None => (StatusCode::NOT_FOUND, "404 page not found\n").into_response(),
+        }
+    }))
+}
+
+/// A browser is sent to the console, and anything else gets a list.
+fn index(base: &str, headers: &HeaderMap) -> Response {
+    let accepts = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    if accepts.is_some_and(|types| types.contains("text/html")) {
+        return (StatusCode::FOUND, [(header::LOCATION, format!("{base}/console"))])
+            .into_response();
+    }
+    let listed = ENDPOINTS.iter().filter(|(path, _)| !path.contains('.'));
+    listed.map(|(path, _)| format!("{base}{path}\n")).collect::<String>().into_response()
+}
+
+fn count(monitor: &Monitor, path: &'static str) {
+    *monitor.0.requests.lock().entry(path).or_default() += 1;
+}
+
+async fn answer(
+    monitor: Monitor,
+    (path, handler): (&'static str, Handler),
+    Query(query): Options,
+) -> Response {
+    count(&monitor, path);
+    let (params, turns) = (Params::from_query(query), Arc::clone(&monitor.0.turns));
+    // A probe of liveness must not wait behind reports.
+    let is_probe = path == "/healthz"
+        && HealthzOptions::parse(&params).is_ok_and(|it| it.scope == Scope::Server);
+    let run = move || {
+        handler(&monitor, &params)
+            .unwrap_or_else(|why| (StatusCode::BAD_REQUEST, why).into_response())
+    };
+    if is_probe {
+        return run();
+    }
+    // The turn goes with the work, which carries on if the client leaves.
+    let turn = turns.acquire_owned().await;
+    let response = tokio::task::spawn_blocking(move || (run(), turn).0).await;
     response.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
-fn json(status: StatusCode, body: &impl Serialize) -> Response {
+fn subsz(monitor: &Monitor, params: &Params) -> Result<Response, String> {
+    Ok(json(&monitor.subsz(&reports::SubszOptions::parse(params)?)))
+}
+
+fn healthz(monitor: &Monitor, params: &Params) -> Result<Response, String> {
+    let mut health = monitor.healthz(&HealthzOptions::parse(params)?);
+    let status = StatusCode::from_u16(std::mem::take(&mut health.status_code));
+    Ok((status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), json(&health)).into_response())
+}
+
+fn json(body: &impl Serialize) -> Response {
     // As with nats-server, a dashboard on another origin may read these.
     let headers =
         [(header::CONTENT_TYPE, "application/json"), (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
     match serde_json::to_vec_pretty(body) {
-        Ok(body) => (status, headers, body).into_response(),
+        Ok(body) => (headers, body).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

@@ -36,6 +36,7 @@ pub struct ServerBuilder {
     pub(crate) links: crate::links::Options,
     pub(crate) monitor_base_path: String,
     pub(crate) monitor: Option<String>,
+    monitor_tls: Option<TlsOptions>,
     #[cfg(feature = "jetstream")]
     pub(crate) jetstream: Option<crate::jetstream::Options>,
     #[cfg(feature = "replication")]
@@ -160,10 +161,16 @@ impl ServerBuilder {
         self
     }
 
-    /// Serves `/varz`, `/connz`, `/healthz` and more over HTTP at `HOST:PORT`. The port has no login.
+    /// Serves the console, `/metrics`, `/varz` and more over HTTP at `HOST:PORT`. The port has no login.
     #[cfg(feature = "monitor")]
     pub fn monitor(self, address: impl ToString) -> Self {
         Self { monitor: Some(address.to_string()), ..self }
+    }
+
+    /// Has the [monitoring port](Self::monitor) use TLS.
+    #[cfg(all(feature = "monitor", feature = "tls"))]
+    pub fn monitor_tls(self, options: TlsOptions) -> Self {
+        Self { monitor_tls: Some(options), ..self }
     }
 
     /// Puts `path` before each monitoring endpoint: with `/nats`, there is `/nats/varz`.
@@ -237,6 +244,7 @@ impl ServerBuilder {
             links: config.links.clone(),
             monitor_base_path: config.monitor_base_path.clone(),
             monitor: config.monitor.as_ref().map(Address::to_string),
+            monitor_tls: config.monitor_tls.clone(),
             #[cfg(feature = "jetstream")]
             jetstream: config.jetstream.clone(),
             #[cfg(feature = "replication")]
@@ -252,7 +260,7 @@ impl ServerBuilder {
     /// up by themselves.
     ///
     /// # Panics
-    /// If it is to listen, outside a tokio runtime with the I/O driver.
+    /// Outside a tokio runtime with the time driver, and if it is to listen, the I/O driver.
     pub async fn start(self) -> Result<Server, StartError> {
         Server::start(self).await
     }
@@ -303,6 +311,8 @@ impl ServerBuilder {
             tls: self.tls.clone(),
             allow_non_tls: self.allow_non_tls,
             websocket: self.websocket.clone(),
+            monitor: parse(&self.monitor)?,
+            monitor_tls: self.monitor_tls.clone(),
         })
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 pub use gnatwire_jetstream::{
     BatchLimits, Durability, Limits, Options, OptionsError, Quota, StartError, Stats, Storage,
+    offline,
 };
 use gnatwire_jetstream::{JetStream, Prepared};
 pub use gnatwire_jetstream_api::client::{

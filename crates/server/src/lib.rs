@@ -26,7 +26,7 @@
 //! | [`accounts`], [`access`], `auth`, [`tls`], [`websocket`] | Put it on a network safely |
 //! | `links` | Join other servers, as a cluster, a super-cluster or a leaf node |
 //! | `testing` | Try your program against a cluster whose servers fail |
-//! | [`stats`] | See what it is doing |
+//! | [`stats`], `monitor` | See what it is doing |
 //!
 //! The server is a guest in your program. It runs on your tokio runtime, of either kind, which needs
 //! its I/O and time drivers. It has no global state, so many can share a process, and it logs through
@@ -38,7 +38,7 @@
 //! | `cluster` | yes | Routes, gateways and leaf nodes |
 //! | `config` | yes | Reading nats-server's configuration files |
 //! | `jetstream` | yes | Streams and consumers, and the `kv` and `object` stores |
-//! | `monitor` | yes | `/varz`, `/connz`, `/healthz` and more over HTTP |
+//! | `monitor` | yes | `/varz` and the other endpoints, `/metrics`, the console, and `$SYS` services and events |
 //! | `replication` | no | JetStream in a cluster, with up to five replicas of a stream |
 //! | `testing` | no | A cluster in one process, whose servers a test can kill and cut off |
 //! | `tls` | yes | TLS for clients and links |
@@ -51,6 +51,8 @@ pub mod jetstream;
 #[cfg(feature = "cluster")]
 pub mod links;
 mod listen;
+#[cfg(feature = "monitor")]
+pub mod monitor;
 #[cfg(all(feature = "auth", feature = "jetstream"))]
 mod operator;
 mod reload;

@@ -30,7 +30,6 @@ impl Server {
         }
         let (now, options) = (self.settings(), next.check()?);
         for (setting, changed) in [
-            ("http (the monitoring address)", now.monitor != next.monitor),
             ("http_base_path", now.monitor_base_path != next.monitor_base_path),
             (
                 "the use of an authenticator",

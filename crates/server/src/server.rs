@@ -8,7 +8,7 @@ use gnatwire_core::{Broker, Client, Options};
 use tokio_util::task::TaskTracker;
 
 use crate::ServerBuilder;
-use crate::listen::{Listeners, Port};
+use crate::listen::Listeners;
 
 /// A running NATS server. Dropping it stops it: its ports close at once, and its tasks end by
 /// themselves. [`shutdown`](Self::shutdown) also waits for them, and for the store directory to be
@@ -29,7 +29,10 @@ use crate::listen::{Listeners, Port};
 pub struct Server {
     pub(crate) broker: Broker,
     pub(crate) listeners: Listeners,
-    pub(crate) monitor: Option<Port>,
+    #[cfg(feature = "monitor")]
+    pub(crate) monitor: gnatwire_monitor::Monitor,
+    #[cfg(feature = "monitor")]
+    pub(crate) system: gnatwire_monitor::System,
     #[cfg(feature = "jetstream")]
     pub(crate) jetstream: Option<std::sync::Arc<gnatwire_jetstream::JetStream>>,
     /// What runs `jetstream`, in a cluster.
@@ -94,7 +97,7 @@ impl Server {
 
     /// Where monitoring is served, such as `http://127.0.0.1:8222`, if it is.
     pub fn monitor_url(&self) -> Option<&str> {
-        self.monitor.as_ref().map(|port| &*port.url)
+        self.listeners.monitor().map(|port| &*port.url)
     }
 
     /// Its random id.
@@ -139,6 +142,8 @@ impl Server {
     pub async fn lame_duck(&self) {
         if !self.broker.is_lame_duck() {
             tracing::info!("Entering lame duck mode, stop accepting new clients");
+            #[cfg(feature = "monitor")]
+            self.system.announce_lame_duck();
         }
         self.listeners.close();
         #[cfg(feature = "replication")]
@@ -179,7 +184,9 @@ impl Server {
             tracing::info!("Initiating Shutdown...");
         }
         self.listeners.close();
-        self.monitor.iter().for_each(|port| port.listener.close());
+        self.listeners.monitor().inspect(|port| port.listener.close());
+        #[cfg(feature = "monitor")]
+        self.system.close();
         #[cfg(feature = "jetstream")]
         self.jetstream.iter().for_each(|jetstream| jetstream.close());
     }

@@ -19,11 +19,6 @@ impl Server {
 
         let listening = settings.listen_options()?;
         let listeners = Listeners::bind(listening.clone()).await?;
-        #[cfg(feature = "monitor")]
-        let monitor = match &settings.monitor {
-            Some(address) => Some(gnatwire_transport::Listener::bind(&address.parse()?).await?),
-            None => None,
-        };
         #[cfg(feature = "auth")]
         let auth = gnatwire_auth::Auth::start(&broker, settings.auth.clone(), key).await?;
         // If a later layer fails, this ends the tasks of those before it.
@@ -52,11 +47,29 @@ impl Server {
         };
         unfinished.finish();
 
-        #[allow(unused_mut, reason = "the monitor adds to it")]
-        let mut server = Self {
+        let tasks = TaskTracker::new();
+        #[cfg(feature = "monitor")]
+        let (monitor, system) = {
+            let mut sources = gnatwire_monitor::Sources::new(broker.clone());
+            sources.ports = listeners.describe(&settings.monitor_base_path);
+            #[cfg(feature = "jetstream")]
+            sources.jetstream.clone_from(&streams.jetstream);
+            #[cfg(feature = "replication")]
+            sources.node.clone_from(&streams.node);
+            #[cfg(feature = "cluster")]
+            sources.links.replace(links.clone());
+            let monitor = gnatwire_monitor::Monitor::new(sources);
+            let (system, work) = gnatwire_monitor::System::start(&monitor);
+            tasks.spawn(work);
+            (monitor, system)
+        };
+        let server = Self {
             broker,
             listeners,
-            monitor: None,
+            #[cfg(feature = "monitor")]
+            monitor,
+            #[cfg(feature = "monitor")]
+            system,
             #[cfg(feature = "jetstream")]
             jetstream: streams.jetstream,
             #[cfg(feature = "replication")]
@@ -69,43 +82,20 @@ impl Server {
             links,
             settings: settings.clone().into(),
             reloading: tokio::sync::Mutex::new(()),
-            tasks: TaskTracker::new(),
+            tasks,
         };
         #[cfg(feature = "replication")]
         server.follow_links();
         #[cfg(all(feature = "auth", feature = "jetstream"))]
         server.follow_operator().await;
         #[cfg(feature = "monitor")]
-        if let Some(listener) = monitor {
-            server.serve_monitor(listener, &settings.monitor_base_path);
-        }
+        server.listeners.serve_monitor(&server.monitor, &server.tasks);
         #[cfg(feature = "cluster")]
         let leaves = server.leaf_door();
         #[cfg(not(feature = "cluster"))]
         let leaves = None;
         server.listeners.serve(&server.broker, &server.tasks, leaves);
         Ok(server)
-    }
-
-    #[cfg(feature = "monitor")]
-    fn serve_monitor(&mut self, listener: gnatwire_transport::Listener, base: &str) {
-        tracing::info!("Starting http monitor on {}", listener.address());
-        let mut monitor = gnatwire_monitor::Monitor::new(self.broker.clone()).base_path(base);
-        if let Some(clients) = self.listeners.clients() {
-            monitor = monitor.clients_at(clients.listener.address().clone());
-        }
-        #[cfg(feature = "jetstream")]
-        if let Some(jetstream) = &self.jetstream {
-            monitor = monitor.jetstream(jetstream.clone());
-        }
-        #[cfg(feature = "replication")]
-        if let Some(node) = &self.node {
-            monitor = monitor.replication(node.clone());
-        }
-        #[cfg(feature = "cluster")]
-        let monitor = monitor.links(self.links.clone());
-        self.monitor = Some(crate::listen::Port::new("http", &listener));
-        self.tasks.spawn(monitor.serve(listener));
     }
 }
 

@@ -23,6 +23,8 @@ pub struct ProcessCluster {
     // Declared before `dir`, so that the processes are gone before their folder is.
     members: Vec<Member>,
     program: PathBuf,
+    /// What each config file has besides names and ports.
+    more: String,
     dir: TempDir,
 }
 
@@ -64,6 +66,7 @@ impl ProcessCluster {
         Ok(Self {
             members: (0..size).map(member).collect::<Result<_>>()?,
             program: std::path::absolute(program)?,
+            more: String::new(),
             dir: tempfile::Builder::new().prefix("gnatwire-cluster-").tempdir_in(parent)?,
         })
     }
@@ -91,6 +94,16 @@ impl ProcessCluster {
     /// The same as a URL.
     pub fn url(&self, index: usize) -> String {
         format!("nats://{}", self.addr(index))
+    }
+
+    /// Where a server is monitored.
+    pub fn monitor_addr(&self, index: usize) -> SocketAddr {
+        self.members[index].monitor.addr
+    }
+
+    /// Adds `more` to the config file of each server that starts from now on.
+    pub fn configure(&mut self, more: &str) {
+        more.clone_into(&mut self.more);
     }
 
     /// Where a server accepts routes.
@@ -137,7 +150,7 @@ impl ProcessCluster {
             peers.join(", ")
         );
         let file = format!("{name}.conf");
-        fs::write(self.dir.path().join(&file), config)?;
+        fs::write(self.dir.path().join(&file), config + &self.more)?;
         let log = File::options().create(true).append(true).open(self.log_path(index))?;
         let mut command = Command::new(&self.program);
         command.args(["-c", &file]).current_dir(self.dir.path());
@@ -191,7 +204,7 @@ impl ProcessCluster {
     pub fn await_health(&self) -> Result<()> {
         for (index, member) in self.members.iter().enumerate().filter(|(_, it)| it.child.is_some())
         {
-            eventually(|| check_health(member.monitor.addr))
+            eventually(|| http_get(member.monitor.addr, "/healthz"))
                 .with_context(|| format!("{} is not healthy", Self::name(index)))?;
         }
         Ok(())
@@ -240,14 +253,18 @@ impl Drop for Member {
     }
 }
 
-fn check_health(monitor: SocketAddr) -> Result<()> {
+/// The body of a page on a monitoring port.
+///
+/// # Errors
+/// When there is no answer, or its status is not 200.
+pub fn http_get(monitor: SocketAddr, path: &str) -> Result<String> {
     let (mut socket, mut response) = (TcpStream::connect(monitor)?, String::new());
     socket.set_read_timeout(Some(PATIENCE))?;
-    socket.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
+    socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     socket.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").context("the response has no body")?;
-    ensure!(head.split(' ').nth(1) == Some("200"), "/healthz says {body}");
-    Ok(())
+    ensure!(head.split(' ').nth(1) == Some("200"), "{path} says {body}");
+    Ok(body.to_owned())
 }
 
 fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {

@@ -19,6 +19,6 @@ mod process;
 pub mod transcript;
 
 pub use client::Client;
-pub use cluster::ProcessCluster;
+pub use cluster::{ProcessCluster, http_get};
 pub use message::Message;
 pub use process::{ServerProcess, Stop};

@@ -11,6 +11,7 @@ mod nats_cli;
 mod nats_cli_buckets;
 mod nats_cli_cluster;
 mod nats_cli_jetstream;
+mod operations;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -32,7 +33,7 @@ const LOG_LINES_SHOWN: usize = 10;
 pub(crate) struct Options {
     /// What to run: SUITE, or SUITE/TEXT for its cases whose name contains TEXT. The suites are
     /// transcripts, jetstream, histories, restarts, crashes, go, python, node, browser, crossing,
-    /// mixed, cli and chaos [default: all]
+    /// mixed, cli, operations and chaos [default: all]
     #[arg(value_parser = Selection::parse)]
     names: Vec<Selection>,
     /// Use only this server. nats-server shows that the scenarios themselves are right
@@ -64,6 +65,7 @@ enum Suite {
     Crossing,
     Mixed,
     Cli,
+    Operations,
     Chaos,
 }
 
@@ -111,9 +113,10 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
 
 impl Options {
     fn uses(&self, server: Server, suite: Suite) -> bool {
-        // nats-server's answers do depend on restarts, it cannot be embedded, and its gets can be stale.
+        // nats-server's answers do depend on restarts, it cannot be embedded, it has no console, and its
+        // gets can be stale.
         if server == Server::NatsServer
-            && matches!(suite, Suite::Restarts | Suite::Crossing | Suite::Chaos)
+            && matches!(suite, Suite::Restarts | Suite::Crossing | Suite::Operations | Suite::Chaos)
         {
             return false;
         }
@@ -150,6 +153,7 @@ impl Suite {
             Self::Crossing => crossing::cases(workspace),
             Self::Mixed => mixed::cases(workspace, options.server),
             Self::Cli => nats_cli::cases(workspace),
+            Self::Operations => operations::cases(workspace),
             Self::Chaos => chaos::cases(workspace),
         }
     }

@@ -129,7 +129,7 @@ impl Nats {
     }
 
     /// Starts `nats` with `args`, which are split at blanks.
-    fn start(&self, args: &str) -> Result<Job> {
+    pub(super) fn start(&self, args: &str) -> Result<Job> {
         let mut command = Command::new(&self.program);
         command.env_clear().env("HOME", self.home.path()).env("XDG_CONFIG_HOME", self.home.path());
         command.args(["--no-context", "-s", &self.url]).args(args.split(' '));

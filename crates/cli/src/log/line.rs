@@ -1,8 +1,10 @@
-//! One line of the log: `[pid] 2026/01/02 15:04:05.000000 [INF] text`.
+//! One line of the log: `[pid] 2026/01/02 15:04:05.000000 [INF] text`, or a JSON object.
 
 use std::fmt::{Debug, Write};
 
+use jiff::Timestamp;
 use jiff::civil::DateTime;
+use jiff::tz::Offset;
 use tracing_core::{Event, Field};
 
 /// An event's message, and then any other fields as `name=value`.
@@ -24,10 +26,7 @@ pub(super) fn format(pid: u32, time: Option<DateTime>, label: &str, text: &str) 
         None => format!("[{pid}] [{label}] "),
     };
     for character in text.chars() {
-        // Besides controls: the line and paragraph separators, and the marks that reorder text.
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-        {
+        if is_unsafe(character) {
             line.extend(character.escape_default());
         } else {
             line.push(character);
@@ -35,6 +34,35 @@ pub(super) fn format(pid: u32, time: Option<DateTime>, label: &str, text: &str) 
     }
     line.push('\n');
     line
+}
+
+/// The same as an object with `time`, `level`, `pid` and `message`.
+pub(super) fn json(pid: u32, time: Option<(Timestamp, Offset)>, label: &str, text: &str) -> String {
+    let level = match label {
+        "FTL" => "fatal",
+        "ERR" => "error",
+        "WRN" => "warn",
+        "DBG" => "debug",
+        "TRC" => "trace",
+        _ => "info",
+    };
+    let time =
+        time.map(|(time, offset)| format!(r#""time":"{:.6}","#, time.display_with_offset(offset)));
+    let mut line =
+        format!(r#"{{{}"level":"{level}","pid":{pid},"message":""#, time.unwrap_or_default());
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => line.extend(['\\', character]),
+            _ if is_unsafe(character) => line += &format!("\\u{:04x}", u32::from(character)),
+            _ => line.push(character),
+        }
+    }
+    line + "\"}\n"
+}
+
+/// Controls, the line and paragraph separators, and the marks that reorder text.
+pub(crate) fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The log: gnatwire's `tracing` events as nats-server's lines, on standard error or in a file.
+//! The log: gnatwire's `tracing` events as nats-server's lines or as JSON, on standard error or in a file.
 
 mod file;
 mod line;
@@ -16,11 +16,13 @@ use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Event, Level, LevelFilter, Metadata, Subscriber};
 
 use file::LogFile;
+pub(crate) use line::is_unsafe;
 
 /// A log's settings with its file already open, so that switching to it cannot fail.
 pub(crate) struct Output {
     debug: bool,
     trace: bool,
+    json: bool,
     /// `None` leaves the time out.
     zone: Option<TimeZone>,
     file: Option<LogFile>,
@@ -36,6 +38,7 @@ impl Output {
         Ok(Self {
             debug: options.debug,
             trace: options.trace,
+            json: options.json,
             zone: options.time.then_some(zone),
             file: file.transpose()?,
         })
@@ -73,8 +76,11 @@ impl Log {
     fn write(&self, label: &str, text: &str) {
         let mut output = self.output.lock();
         // The clock is read under the lock, so that times in the log never go back.
-        let time = output.zone.as_ref().map(|zone| zone.to_datetime(Timestamp::now()));
-        let line = line::format(std::process::id(), time, label, text);
+        let (now, zone, pid) = (Timestamp::now(), output.zone.as_ref(), std::process::id());
+        let line = match output.json {
+            true => line::json(pid, zone.map(|zone| (now, zone.to_offset(now))), label, text),
+            false => line::format(pid, zone.map(|zone| zone.to_datetime(now)), label, text),
+        };
         // A line that the file cannot take goes to standard error. After that there is nobody to tell.
         if output.file.as_mut().is_none_or(|file| file.append(line.as_bytes()).is_err()) {
             let _ = std::io::stderr().write_all(line.as_bytes());

@@ -29,7 +29,10 @@ fn a_wrong_flag_is_named_and_nothing_starts() {
         ("--routes nats://a:1", "--routes: routes need a cluster port; give one with --cluster"),
         ("--cluster nats://a:hunter2@b", "--cluster: listen must be HOST:PORT or a port"),
         ("-s", "-s is not supported: gnatwire has no syslog output"),
-        ("-ms 8443", "-ms: \"https_port\" is not supported: gnatwire has no monitoring over TLS"),
+        (
+            "-ms 8443",
+            "-ms: monitoring over TLS takes its certificate from \"tls\", which is not set",
+        ),
         ("--http-port 1", "unknown flag --http-port; did you mean --http_port?"),
         ("-x=hunter2", "unknown flag -x; -h lists the flags"),
         ("-p 65536", "-p: port must be a port up to 65535, or -1 for any free one"),

@@ -61,3 +61,23 @@ fn it_serves_with_nobody_reading_its_log() {
     server.signal(Signal::TERM);
     assert_eq!(server.await_exit().code(), Some(0));
 }
+
+#[test]
+fn json_lines_keep_a_clients_text_inside_their_message() {
+    let folder = Folder::with("");
+    let mut server = folder.start("--log_format json -V");
+    let address = server.address();
+    Client::connect(address.trim_end_matches("\"}")).exchange("PUB a 4\r\n\"\\\n}\r\n");
+    server.signal(Signal::TERM);
+    server.await_exit();
+    let lines: Vec<Value> =
+        server.log.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(lines.iter().all(|it| it["pid"] == server.child.id()
+        && it["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok()));
+    assert!(
+        lines
+            .iter()
+            .any(|it| it["level"] == "trace" && it["message"].as_str().unwrap().contains("PUB a"))
+    );
+    assert!(folder.run("--log_format xml").1.contains("\"text\" or \"json\""));
+}

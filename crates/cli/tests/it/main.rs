@@ -9,4 +9,5 @@ mod reload;
 mod security;
 mod signals;
 mod start;
+mod store;
 mod topologies;

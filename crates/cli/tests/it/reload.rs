@@ -64,3 +64,21 @@ fn a_reload_moves_the_pid_file_and_the_log() {
     assert_eq!(folder.read("new"), server.child.id().to_string());
     assert!(!folder.path("old").exists());
 }
+
+#[test]
+fn the_system_account_can_ask_for_a_reload() {
+    let conf =
+        |rest| format!("no_auth_user: s, accounts {{ $SYS {{ users: [{{user: s}}] }} }}\n{rest}");
+    let folder = Folder::with(&conf(""));
+    let server = folder.start("-c conf");
+    let mut client = server.connect();
+    for (change, has_error) in [("max_payload: 2000", false), ("nope: 1", true)] {
+        folder.configure(&conf(change));
+        client.send(&format!(
+            "SUB r 1\r\nPUB $SYS.REQ.SERVER.{}.RELOAD r 0\r\n\r\n",
+            client.info["server_id"].as_str().unwrap()
+        ));
+        assert_eq!(client.await_line("{\"server\"").contains("unknown key"), has_error);
+        assert_eq!(server.connect().info["max_payload"], 2000);
+    }
+}

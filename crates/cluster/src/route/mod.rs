@@ -97,6 +97,10 @@ impl Routes {
         self.listener.address()
     }
 
+    pub(crate) fn configured(&self) -> Vec<Address> {
+        self.settings.load().options.routes.iter().map(|url| url.address(DEFAULT_PORT)).collect()
+    }
+
     pub(crate) fn dial_address(&self) -> Address {
         self.listener.dial_address()
     }

@@ -21,6 +21,7 @@ pub(super) struct Draft {
     pub(super) listen: Endpoint,
     pub(super) advertise: Endpoint,
     pub(super) monitor: Endpoint,
+    pub(super) secure_monitor: Endpoint,
     pub(super) monitor_base_path: String,
     pub(super) accounts: accounts::Draft,
     #[cfg(feature = "auth")]
@@ -57,6 +58,7 @@ impl Draft {
             ..Config::default()
         };
         self.finish_addresses(&mut config);
+        self.finish_secure_monitor(&mut config, places, report);
         validation::check_limits(&config.broker, places, report);
         #[cfg(feature = "auth")]
         self.finish_auth(&mut config, places, report);
@@ -83,6 +85,25 @@ impl Draft {
         });
         let monitor_host = self.monitor.host.as_deref().unwrap_or(host);
         config.monitor = self.monitor.port.map(|port| Address::new(monitor_host, port));
+    }
+
+    fn finish_secure_monitor(&self, config: &mut Config, places: &Places, report: &mut Report) {
+        let Some(port) = self.secure_monitor.port else { return };
+        let mistake = match &config.tls {
+            _ if config.monitor.is_some() => {
+                "monitoring has one port: give \"http\" or \"https\", not both"
+            }
+            None => "monitoring over TLS takes its certificate from \"tls\", which is not set",
+            Some(tls) => {
+                let mut tls = tls.clone().client_certificates(Default::default());
+                (tls.pinned_certs, tls.connection_rate_limit) = (Vec::new(), 0);
+                let host = self.secure_monitor.host.as_deref().unwrap_or(&config.listen.host);
+                (config.monitor, config.monitor_tls) = (Some(Address::new(host, port)), Some(tls));
+                return;
+            }
+        };
+        let spans = ["https", "https_port"].into_iter().filter_map(|key| places.get(key));
+        spans.take(1).for_each(|&span| report.error(Problem::new(span, mistake)));
     }
 
     #[cfg(feature = "auth")]

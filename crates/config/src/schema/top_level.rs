@@ -17,7 +17,7 @@ pub(super) const TRACING: &str = "message tracing";
 pub(super) const NO_AUTH: &str = "authentication without its Cargo feature";
 #[cfg(not(feature = "jetstream"))]
 pub(super) const NO_JETSTREAM: &str = "JetStream without its Cargo feature";
-const HTTPS: &str = "monitoring over TLS";
+
 const DIAL_LOG: &str = "it only sets how often nats-server logs a failed dial";
 
 /// A masked key that is served with a Cargo feature, and refused without it.
@@ -40,6 +40,8 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::served(&["client_advertise"], |d, f| set(&mut d.advertise, f.advertise()?)),
     Key::served(&["http"], |d, f| f.listen(&mut d.monitor)),
     Key::served(&["http_port", "monitor_port"], |d, f| set(&mut d.monitor.port, f.port()?)),
+    Key::served(&["https"], |d, f| f.listen(&mut d.secure_monitor)),
+    Key::served(&["https_port"], |d, f| set(&mut d.secure_monitor.port, f.port()?)),
     Key::served(&["http_base_path"], |d, f| set(&mut d.monitor_base_path, f.base_path()?)),
 
     // The broker.
@@ -114,6 +116,7 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::served(&["trace_verbose"], |d, f| set(&mut d.trace_verbose, f.switch()?)),
     Key::served(&["logtime"], |d, f| set(&mut d.log.time, f.switch()?)),
     Key::served(&["logtime_utc"], |d, f| set(&mut d.log.utc, f.switch()?)),
+    Key::served(&["log_format"], |d, f| set(&mut d.log.json, is_json(f)?)),
     Key::served(&["log_file", "logfile"], |d, f| set(&mut d.log.file, f.path()?)),
     Key::served(&["log_size_limit", "logfile_size_limit"],
         |d, f| set(&mut d.log.size_limit, NonZeroU64::new(f.limit()?))),
@@ -132,8 +135,6 @@ pub(super) const KEYS: &[Key<Draft>] = &[
     Key::refused(&["jetstream"], NO_JETSTREAM, is_disabled),
     Key::refused(&["default_js_domain"], "a default domain; clients name theirs", is_empty),
     Key::refused(&["resolver_tls"], "URL resolver", is_empty),
-    Key::refused(&["https"], HTTPS, is_no_port),
-    Key::refused(&["https_port"], HTTPS, is_no_port),
     Key::refused(&["ocsp"], OCSP, is_false),
     Key::refused(&["ocsp_cache"], OCSP, is_false),
     Key::refused(&["mqtt"], "MQTT listener", is_empty),
@@ -173,8 +174,10 @@ pub(super) fn is_empty(value: &Value) -> bool {
     }
 }
 
-fn is_no_port(value: &Value) -> bool {
-    matches!(&value.kind, Kind::Text(text) if text == "0") || is_false(value)
+fn is_json(field: &mut Field<'_>) -> Result<bool, Problem> {
+    field.read("\"text\" or \"json\"", |text| {
+        ["text", "json"].iter().position(|it| text.eq_ignore_ascii_case(it)).map(|at| at == 1)
+    })
 }
 
 /// A block, even an empty one, turns JetStream on unless it says otherwise.

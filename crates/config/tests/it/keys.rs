@@ -117,7 +117,6 @@ fn the_last_of_a_repeated_key_counts_whatever_its_case_or_alias() {
 #[test]
 fn a_key_that_is_not_served_is_refused_by_name() {
     for (key, value) in [
-        ("https_port", "8443"),
         ("mqtt", "{ port: 1883 }"),
         ("ocsp", "{}"),
         #[cfg(not(feature = "auth"))]

@@ -1,319 +1,477 @@
 //! `/routez`, `/gatewayz` and `/leafz`, and the links' part of `/varz`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use gnatwire_cluster::{LinkKind, LinkStats, Links, PeerInterest};
-use gnatwire_core::access::{Entry, Rule};
 use gnatwire_transport::Address;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::connz::switch;
+use super::{Listing, Permission, Subscription};
+use crate::params::Params;
 use crate::{Monitor, format};
 
-#[derive(Serialize)]
-pub(crate) struct Report {
-    server_id: String,
-    server_name: String,
-    now: Timestamp,
+/// What [`Monitor::routez`] shows.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RoutezOptions {
+    /// What is shown of the peers' subscriptions.
+    pub subscriptions: Listing,
+}
+
+/// What [`Monitor::leafz`] shows.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeafzOptions {
+    /// What is shown of the peers' subscriptions.
+    pub subscriptions: Listing,
+    /// Only the links of this account.
+    pub account: Option<String>,
+}
+
+/// What [`Monitor::gatewayz`] shows.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GatewayzOptions {
+    /// What is shown of the peers' subscriptions.
+    pub subscriptions: Listing,
+    /// Only the links to this cluster.
+    pub name: Option<String>,
+    /// Whether the accounts with interest are listed.
+    pub accounts: bool,
+    /// Lists only this account.
+    pub account_name: Option<String>,
+}
+
+/// The routes to other servers of the cluster.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Routez {
+    /// The server's id.
+    pub server_id: String,
+    /// When the report was made.
+    pub now: Timestamp,
+    /// The server's name.
+    pub server_name: String,
+    /// How many there are.
+    pub num_routes: usize,
+    /// Each of them.
+    pub routes: Vec<Route>,
+}
+
+/// The links to other clusters.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Gatewayz {
+    /// The server's id.
+    pub server_id: String,
+    /// When the report was made.
+    pub now: Timestamp,
+    /// The server's name.
+    pub server_name: String,
+    /// Where this server listens for them.
     #[serde(flatten)]
-    body: Body,
+    pub own: Option<LinkPort>,
+    /// Those that it has dialled, by cluster.
+    pub outbound_gateways: BTreeMap<String, Gateway>,
+    /// Those that it has accepted.
+    pub inbound_gateways: BTreeMap<String, Vec<Gateway>>,
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Body {
-    Routes {
-        num_routes: usize,
-        routes: Vec<Route>,
-    },
-    Gateways {
-        #[serde(flatten)]
-        own: Option<Listening>,
-        outbound_gateways: BTreeMap<String, Gateway>,
-        inbound_gateways: BTreeMap<String, Vec<Gateway>>,
-    },
-    Leaves {
-        leafnodes: usize,
-        leafs: Vec<Leaf>,
-    },
+/// The links to leaf nodes and hubs.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Leafz {
+    /// The server's id.
+    pub server_id: String,
+    /// When the report was made.
+    pub now: Timestamp,
+    /// The server's name.
+    pub server_name: String,
+    /// How many there are.
+    pub leafnodes: usize,
+    /// Each of them.
+    pub leafs: Vec<Leaf>,
 }
 
-/// What all three kinds have.
-#[derive(Serialize)]
-struct Link {
-    ip: IpAddr,
-    port: u16,
-    start: Timestamp,
-    last_activity: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rtt: Option<String>,
-    uptime: String,
-    idle: String,
-    in_msgs: u64,
-    out_msgs: u64,
-    in_bytes: u64,
-    out_bytes: u64,
-    subscriptions: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    subscriptions_list: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tls_version: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tls_cipher_suite: Option<String>,
+/// What every kind of link has.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Link {
+    /// The peer's address.
+    pub ip: IpAddr,
+    /// Its port.
+    pub port: u16,
+    /// When it was made.
+    pub start: Timestamp,
+    /// When it last carried more than a ping.
+    pub last_activity: Timestamp,
+    /// The latest round-trip time.
+    #[serde(skip_serializing_if = "format::is_default", serialize_with = "format::as_rtt")]
+    pub rtt: Option<Duration>,
+    /// How long it has been open.
+    #[serde(serialize_with = "format::as_uptime")]
+    pub uptime: Duration,
+    /// How long it has carried nothing.
+    #[serde(serialize_with = "format::as_uptime")]
+    pub idle: Duration,
+    /// Messages received.
+    pub in_msgs: u64,
+    /// Messages sent.
+    pub out_msgs: u64,
+    /// Header and payload bytes received.
+    pub in_bytes: u64,
+    /// Header and payload bytes sent.
+    pub out_bytes: u64,
+    /// How many subscriptions the peer has announced.
+    pub subscriptions: usize,
+    /// Their subjects.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub subscriptions_list: Vec<String>,
+    /// The same with their accounts and queue groups.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub subscriptions_list_detail: Vec<Subscription>,
+    /// Its TLS version.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub tls_version: Option<String>,
+    /// Its cipher suite.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub tls_cipher_suite: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Route {
-    rid: u64,
-    remote_id: String,
-    remote_name: String,
-    did_solicit: bool,
-    is_configured: bool,
+/// One route. There is a pool of them to each server.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Route {
+    /// This server's number for it.
+    pub rid: u64,
+    /// The peer's id.
+    pub remote_id: String,
+    /// Its name.
+    pub remote_name: String,
+    /// Whether this server dialled.
+    pub did_solicit: bool,
+    /// Whether it did so because of its settings.
+    pub is_configured: bool,
+    /// Its figures.
     #[serde(flatten)]
-    link: Link,
-    pending_size: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    account: Option<String>,
-    compression: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    import: Option<Permission>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    export: Option<Permission>,
+    pub link: Link,
+    /// Bytes that wait to be sent.
+    pub pending_size: usize,
+    /// The account that has it to itself.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub account: Option<String>,
+    /// How this server compresses on it.
+    pub compression: &'static str,
+    /// What may come over it.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub import: Option<Permission>,
+    /// What may go over it.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub export: Option<Permission>,
 }
 
-#[derive(Serialize)]
-struct Permission {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    allow: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    deny: Vec<String>,
+/// One link to another cluster.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Gateway {
+    /// Whether the settings name that cluster.
+    pub configured: bool,
+    /// Its connection.
+    pub connection: GatewayConnection,
+    /// The accounts with interest behind it.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub accounts: Vec<GatewayAccount>,
 }
 
-#[derive(Serialize)]
-struct Gateway {
-    configured: bool,
-    connection: GatewayConnection,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    accounts: Vec<GatewayAccount>,
-}
-
-#[derive(Serialize)]
-struct GatewayConnection {
-    cid: u64,
-    name: String,
+/// A gateway's connection.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct GatewayConnection {
+    /// This server's number for it.
+    pub cid: u64,
+    /// The peer's id.
+    pub name: String,
+    /// Its figures.
     #[serde(flatten)]
-    link: Link,
-    pending_bytes: usize,
+    pub link: Link,
+    /// Bytes that wait to be sent.
+    pub pending_bytes: usize,
 }
 
-#[derive(Serialize)]
-struct GatewayAccount {
-    name: String,
-    num_subs: usize,
-    num_queue_subs: usize,
+/// An account's interest behind a gateway.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct GatewayAccount {
+    /// The account.
+    pub name: String,
+    /// Its subscriptions.
+    pub num_subs: usize,
+    /// Those of them in queue groups.
+    pub num_queue_subs: usize,
 }
 
-#[derive(Serialize)]
-struct Leaf {
-    id: u64,
-    name: String,
-    is_spoke: bool,
-    account: String,
+/// One leaf link.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Leaf {
+    /// This server's number for it.
+    pub id: u64,
+    /// The peer's name.
+    pub name: String,
+    /// Whether this server is the leaf.
+    pub is_spoke: bool,
+    /// The account that it carries.
+    pub account: String,
+    /// Its figures.
     #[serde(flatten)]
-    link: Link,
-    compression: &'static str,
+    pub link: Link,
+    /// How this server compresses on it.
+    pub compression: &'static str,
 }
 
-#[derive(Serialize)]
-struct Listening {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    host: String,
-    port: u16,
+/// Where a server listens for gateways or leaf nodes.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct LinkPort {
+    /// For gateways, its cluster's name.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub name: Option<String>,
+    /// The host.
+    pub host: String,
+    /// The port.
+    pub port: u16,
 }
 
-#[derive(Serialize)]
-struct Cluster {
-    name: Option<String>,
-    addr: String,
-    cluster_port: u16,
+/// Where a server listens for routes.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ClusterPort {
+    /// Its cluster's name.
+    pub name: Option<String>,
+    /// The host.
+    pub addr: String,
+    /// The port.
+    pub cluster_port: u16,
+    /// The routes that it is configured with, as `HOST:PORT`.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub urls: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Summary {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cluster: Option<Cluster>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    gateway: Option<Listening>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    leaf: Option<Listening>,
-    routes: usize,
-    remotes: usize,
-    leafnodes: usize,
+/// The links' part of [`Varz`](super::Varz).
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct LinkSummary {
+    /// The port for routes.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub cluster: Option<ClusterPort>,
+    /// The port for gateways.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub gateway: Option<LinkPort>,
+    /// The port for leaf nodes.
+    #[serde(skip_serializing_if = "format::is_default")]
+    pub leaf: Option<LinkPort>,
+    /// How many routes are up.
+    pub routes: usize,
+    /// How many servers those lead to.
+    pub remotes: usize,
+    /// How many leaf links are up.
+    pub leafnodes: usize,
 }
 
-pub(crate) fn summary(links: &Links) -> Summary {
-    let all = links.links();
-    let count = |kind| all.iter().filter(|link| link.peer.kind == kind).count();
-    let cluster =
-        |at: Address| Cluster { name: links.cluster_name(), addr: at.host, cluster_port: at.port };
-    Summary {
-        cluster: links.route_address().map(cluster),
-        gateway: own_gateway(links),
-        leaf: links.leaf_address().map(|at| Listening { name: None, host: at.host, port: at.port }),
-        routes: count(LinkKind::Route),
-        remotes: links.servers().len(),
-        leafnodes: count(LinkKind::Leaf),
+impl RoutezOptions {
+    pub(crate) fn parse(params: &Params) -> Result<Self, String> {
+        Ok(Self { subscriptions: Listing::parse(params)? })
     }
 }
 
-fn own_gateway(links: &Links) -> Option<Listening> {
-    let at = links.gateway_address()?;
-    Some(Listening { name: links.cluster_name(), host: at.host, port: at.port })
+impl LeafzOptions {
+    pub(crate) fn parse(params: &Params) -> Result<Self, String> {
+        Ok(Self {
+            subscriptions: Listing::parse(params)?,
+            account: params.text(&["acc", "account"]),
+        })
+    }
 }
 
-pub(crate) fn report(
-    monitor: &Monitor,
-    endpoint: &str,
-    query: &HashMap<String, String>,
-) -> Result<Report, String> {
-    let get = |name| query.get(name).map(String::as_str).filter(|value| !value.is_empty());
-    let subs = get("subs") == Some("detail") || switch("subs", get("subs"))?;
-    let view = View { links: monitor.links.as_ref(), subs, now: SystemTime::now() };
-    let body = match endpoint {
-        "/routez" => {
-            let routes: Vec<_> = view.all(LinkKind::Route).map(|link| view.route(&link)).collect();
-            Body::Routes { num_routes: routes.len(), routes }
-        }
-        "/leafz" => {
-            let wanted = |link: &LinkStats| {
-                get("acc").is_none_or(|name| link.peer.account.as_deref() == Some(name))
-            };
-            let leafs: Vec<_> =
-                view.all(LinkKind::Leaf).filter(wanted).map(|link| view.leaf(&link)).collect();
-            Body::Leaves { leafnodes: leafs.len(), leafs }
-        }
-        _ => {
-            let accounts = switch("accs", get("accs"))? || get("acc_name").is_some();
-            let (mut outbound_gateways, mut inbound_gateways) =
-                (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-            for link in view.all(LinkKind::Gateway) {
-                let name = link.peer.cluster.clone();
-                if get("gw_name").is_some_and(|wanted| wanted != name) {
-                    continue;
-                }
-                let gateway = view.gateway(&link, |name| {
-                    accounts && get("acc_name").is_none_or(|wanted| wanted == name)
-                });
-                match link.peer.dialled {
-                    true => drop(outbound_gateways.insert(name, gateway)),
-                    false => inbound_gateways.entry(name).or_default().push(gateway),
-                }
+impl GatewayzOptions {
+    pub(crate) fn parse(params: &Params) -> Result<Self, String> {
+        Ok(Self {
+            subscriptions: Listing::parse(params)?,
+            name: params.text(&["gw_name", "name"]),
+            accounts: params.switch(&["accs", "accounts"])?,
+            account_name: params.text(&["acc_name", "account_name"]),
+        })
+    }
+}
+
+impl Monitor {
+    /// The routes to other servers of the cluster.
+    pub fn routez(&self, options: &RoutezOptions) -> Routez {
+        let route = |link: LinkStats| Route {
+            rid: link.peer.link,
+            remote_id: link.peer.server_id.clone(),
+            remote_name: link.peer.server_name.clone(),
+            did_solicit: link.peer.dialled,
+            is_configured: link.peer.configured,
+            link: self.link(&link, options.subscriptions),
+            pending_size: link.pending_bytes,
+            account: link.peer.account.clone(),
+            compression: link.compression.as_str(),
+            import: Permission::of(&link.import),
+            export: Permission::of(&link.export),
+        };
+        let routes: Vec<_> = self.links_of(LinkKind::Route).map(route).collect();
+        let (server_id, server_name, now) = self.heading();
+        Routez { server_id, server_name, now, num_routes: routes.len(), routes }
+    }
+
+    /// The links to leaf nodes and hubs.
+    pub fn leafz(&self, options: &LeafzOptions) -> Leafz {
+        let is_wanted =
+            |link: &LinkStats| options.account.is_none() || options.account == link.peer.account;
+        let leaf = |link: LinkStats| Leaf {
+            id: link.peer.link,
+            name: link.peer.server_name.clone(),
+            is_spoke: link.peer.is_hub,
+            account: link.peer.account.clone().unwrap_or_default(),
+            link: self.link(&link, options.subscriptions),
+            compression: link.compression.as_str(),
+        };
+        let leafs: Vec<_> = self.links_of(LinkKind::Leaf).filter(is_wanted).map(leaf).collect();
+        let (server_id, server_name, now) = self.heading();
+        Leafz { server_id, server_name, now, leafnodes: leafs.len(), leafs }
+    }
+
+    /// The links to other clusters.
+    pub fn gatewayz(&self, options: &GatewayzOptions) -> Gatewayz {
+        let (mut outbound_gateways, mut inbound_gateways) =
+            (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        let is_wanted =
+            |link: &LinkStats| options.name.as_ref().is_none_or(|name| *name == link.peer.cluster);
+        for link in self.links_of(LinkKind::Gateway).filter(is_wanted) {
+            let (name, gateway) = (link.peer.cluster.clone(), self.gateway(&link, options));
+            match link.peer.dialled {
+                true => drop(outbound_gateways.insert(name, gateway)),
+                false => inbound_gateways.entry(name).or_default().push(gateway),
             }
-            Body::Gateways {
-                own: view.links.and_then(own_gateway),
-                outbound_gateways,
-                inbound_gateways,
-            }
         }
-    };
-    let (server_id, server_name) =
-        (monitor.broker.id().to_owned(), monitor.broker.name().to_owned());
-    Ok(Report { server_id, server_name, now: format::timestamp(view.now), body })
-}
-
-struct View<'a> {
-    links: Option<&'a Links>,
-    subs: bool,
-    now: SystemTime,
-}
-
-impl View<'_> {
-    fn all(&self, kind: LinkKind) -> impl Iterator<Item = LinkStats> {
-        self.links.into_iter().flat_map(Links::links).filter(move |link| link.peer.kind == kind)
+        let (server_id, server_name, now) = self.heading();
+        Gatewayz {
+            server_id,
+            server_name,
+            now,
+            own: self.links().and_then(own_gateway),
+            outbound_gateways,
+            inbound_gateways,
+        }
     }
 
-    fn interest(&self, link: &LinkStats) -> Vec<PeerInterest> {
-        self.links.map(|links| links.interest(link.peer.link)).unwrap_or_default()
+    pub(super) fn link_summary(&self) -> LinkSummary {
+        let links = self.links();
+        let cluster = |at: Address| ClusterPort {
+            name: links.and_then(Links::cluster_name),
+            addr: at.host,
+            cluster_port: at.port,
+            urls: links
+                .into_iter()
+                .flat_map(Links::configured_routes)
+                .map(|at| at.to_string())
+                .collect(),
+        };
+        LinkSummary {
+            cluster: links.and_then(Links::route_address).map(cluster),
+            gateway: links.and_then(own_gateway),
+            leaf: links.and_then(Links::leaf_address).map(|at| LinkPort {
+                name: None,
+                host: at.host,
+                port: at.port,
+            }),
+            routes: self.links_of(LinkKind::Route).count(),
+            remotes: links.map_or(0, |links| links.servers().len()),
+            leafnodes: self.links_of(LinkKind::Leaf).count(),
+        }
     }
 
-    fn link(&self, link: &LinkStats) -> Link {
-        let LinkStats { peer, traffic, .. } = link;
-        let listed = self.subs.then(|| self.interest(link)).into_iter().flatten();
+    pub(crate) fn links_of(&self, kind: LinkKind) -> impl Iterator<Item = LinkStats> {
+        self.links().into_iter().flat_map(Links::links).filter(move |link| link.peer.kind == kind)
+    }
+
+    fn heading(&self) -> (String, String, Timestamp) {
+        (self.broker().id().to_owned(), self.broker().name().to_owned(), Timestamp::now())
+    }
+
+    fn interest(&self, link: &LinkStats, is_wanted: bool) -> impl Iterator<Item = PeerInterest> {
+        self.links()
+            .filter(|_| is_wanted)
+            .into_iter()
+            .flat_map(|links| links.interest(link.peer.link))
+    }
+
+    fn link(&self, link: &LinkStats, listing: Listing) -> Link {
+        let (LinkStats { peer, traffic, .. }, now) = (link, SystemTime::now());
+        let detail = |it: PeerInterest| Subscription {
+            account: it.account,
+            subject: it.filter.to_string(),
+            qgroup: it.queue,
+            sid: String::new(),
+            msgs: None,
+            max: None,
+            cid: Some(peer.link),
+        };
         Link {
             ip: peer.address.ip(),
             port: peer.address.port(),
             start: format::timestamp(link.started),
             last_activity: format::timestamp(link.last_activity),
-            rtt: link.rtt.map(format::rtt),
-            uptime: format::uptime(format::between(link.started, self.now)),
-            idle: format::uptime(format::between(link.last_activity, self.now)),
+            rtt: link.rtt,
+            uptime: format::between(link.started, now),
+            idle: format::between(link.last_activity, now),
             in_msgs: traffic.in_msgs,
             out_msgs: traffic.out_msgs,
             in_bytes: traffic.in_bytes,
             out_bytes: traffic.out_bytes,
             subscriptions: link.subscriptions,
-            subscriptions_list: listed.map(|interest| interest.filter.to_string()).collect(),
+            subscriptions_list: self
+                .interest(link, listing == Listing::Subjects)
+                .map(|it| it.filter.to_string())
+                .collect(),
+            subscriptions_list_detail: self
+                .interest(link, listing == Listing::Detail)
+                .map(detail)
+                .collect(),
             tls_version: peer.tls.as_ref().map(|(version, _)| version.clone()),
             tls_cipher_suite: peer.tls.as_ref().map(|(_, cipher)| cipher.clone()),
         }
     }
 
-    fn route(&self, link: &LinkStats) -> Route {
-        let peer = &link.peer;
-        Route {
-            rid: peer.link,
-            remote_id: peer.server_id.clone(),
-            remote_name: peer.server_name.clone(),
-            did_solicit: peer.dialled,
-            is_configured: peer.configured,
-            link: self.link(link),
-            pending_size: link.pending_bytes,
-            account: peer.account.clone(),
-            compression: link.compression.as_str(),
-            import: permission(&link.import),
-            export: permission(&link.export),
+    fn gateway(&self, link: &LinkStats, options: &GatewayzOptions) -> Gateway {
+        let (peer, only, mut counts) =
+            (&link.peer, options.account_name.as_ref(), BTreeMap::<_, (usize, usize)>::new());
+        for interest in self.interest(link, options.accounts || only.is_some()) {
+            if only.is_none_or(|name| *name == interest.account) {
+                let (all, queued) = counts.entry(interest.account).or_default();
+                (*all, *queued) = (*all + 1, *queued + usize::from(interest.queue.is_some()));
+            }
         }
-    }
-
-    fn leaf(&self, link: &LinkStats) -> Leaf {
-        let peer = &link.peer;
-        Leaf {
-            id: peer.link,
-            name: peer.server_name.clone(),
-            is_spoke: peer.is_hub,
-            account: peer.account.clone().unwrap_or_default(),
-            link: self.link(link),
-            compression: link.compression.as_str(),
-        }
-    }
-
-    fn gateway(&self, link: &LinkStats, shows: impl Fn(&str) -> bool) -> Gateway {
-        let (peer, interest) = (&link.peer, self.interest(link));
-        let names: BTreeSet<_> = interest.iter().map(|one| one.account.as_str()).collect();
-        let account = |name: &str| {
-            let own = interest.iter().filter(|one| one.account == name);
-            let num_queue_subs = own.clone().filter(|one| one.queue.is_some()).count();
-            GatewayAccount { name: name.to_owned(), num_subs: own.count(), num_queue_subs }
-        };
+        let account =
+            |(name, (num_subs, num_queue_subs))| GatewayAccount { name, num_subs, num_queue_subs };
         Gateway {
             configured: peer.configured,
             connection: GatewayConnection {
                 cid: peer.link,
                 name: peer.server_id.clone(),
-                link: self.link(link),
+                link: self.link(link, options.subscriptions),
                 pending_bytes: link.pending_bytes,
             },
-            accounts: names.into_iter().filter(|name| shows(name)).map(account).collect(),
+            accounts: counts.into_iter().map(account).collect(),
         }
     }
 }
 
-fn permission(rule: &Rule) -> Option<Permission> {
-    let texts = |entries: &Vec<Entry>| entries.iter().map(Entry::to_string).collect();
-    (!rule.is_open())
-        .then(|| Permission { allow: rule.allow.as_ref().map(texts), deny: texts(&rule.deny) })
+fn own_gateway(links: &Links) -> Option<LinkPort> {
+    let at = links.gateway_address()?;
+    Some(LinkPort { name: links.cluster_name(), host: at.host, port: at.port })
 }

@@ -1,6 +1,8 @@
 //! Joins listeners to what serves them.
 
 mod clients;
+#[cfg(feature = "monitor")]
+mod monitor;
 mod websocket;
 
 use std::net::SocketAddr;
@@ -20,7 +22,7 @@ use tokio_util::task::TaskTracker;
 /// Takes a leaf node's WebSocket, and whether its certificate names its user.
 pub(crate) type LeafDoor = Arc<dyn Fn(Stream, SocketAddr, bool) + Send + Sync>;
 
-/// Where and how clients connect.
+/// Where and how clients and operators connect.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct ListenOptions {
     pub(crate) clients: Option<Address>,
@@ -28,6 +30,8 @@ pub(crate) struct ListenOptions {
     pub(crate) tls: Option<TlsOptions>,
     pub(crate) allow_non_tls: bool,
     pub(crate) websocket: Option<WebSocketOptions>,
+    pub(crate) monitor: Option<Address>,
+    pub(crate) monitor_tls: Option<TlsOptions>,
 }
 
 impl ListenOptions {
@@ -71,11 +75,12 @@ impl Port {
     }
 }
 
-/// The client port and the WebSocket port.
+/// The ports for clients, for WebSocket and for monitoring.
 #[derive(Debug)]
 pub(crate) struct Listeners {
     clients: Option<Port>,
     websocket: Option<Port>,
+    monitor: Option<Port>,
     settings: watch::Sender<Arc<Settings>>,
     /// Ends the handshakes that are under way.
     closed: CancellationToken,
@@ -86,6 +91,7 @@ struct Settings {
     options: ListenOptions,
     tls: Option<TlsAcceptor>,
     websocket: Option<WebSocketAcceptor>,
+    monitor_tls: Option<TlsAcceptor>,
 }
 
 /// New options for the listeners, known to be good.
@@ -111,7 +117,8 @@ impl Listeners {
     pub(crate) async fn bind(options: ListenOptions) -> Result<Self, ListenersError> {
         let tls = options.tls.as_ref().map(TlsAcceptor::new).transpose()?;
         let acceptor = options.websocket.as_ref().map(WebSocketAcceptor::new).transpose()?;
-        let (mut clients, mut websocket) = (None, None);
+        let monitor_tls = options.monitor_tls.as_ref().map(TlsAcceptor::new).transpose()?;
+        let (mut clients, mut websocket, mut monitor) = (None, None, None);
         if let Some(address) = &options.clients {
             let scheme = if tls.is_some() && !options.allow_non_tls { "tls" } else { "nats" };
             clients = Some(Port::new(scheme, &Listener::bind(address).await?));
@@ -120,8 +127,17 @@ impl Listeners {
             let listener = Listener::bind(&options.listen).await?;
             websocket = Some(Port::new(websocket::scheme(options), &listener));
         }
-        let settings = watch::Sender::new(Arc::new(Settings { options, tls, websocket: acceptor }));
-        Ok(Self { clients, websocket, settings, closed: CancellationToken::new() })
+        if let Some(address) = &options.monitor {
+            let scheme = if monitor_tls.is_some() { "https" } else { "http" };
+            monitor = Some(Port::new(scheme, &Listener::bind(address).await?));
+        }
+        let settings = watch::Sender::new(Arc::new(Settings {
+            options,
+            tls,
+            websocket: acceptor,
+            monitor_tls,
+        }));
+        Ok(Self { clients, websocket, monitor, settings, closed: CancellationToken::new() })
     }
 
     /// Starts accepting. Any authenticator must be in place by now.
@@ -147,6 +163,10 @@ impl Listeners {
 
     pub(crate) fn websocket(&self) -> Option<&Port> {
         self.websocket.as_ref()
+    }
+
+    pub(crate) fn monitor(&self) -> Option<&Port> {
+        self.monitor.as_ref()
     }
 
     /// Checks `options`, and reads every certificate again even if they have not changed.
@@ -177,11 +197,19 @@ impl Listeners {
             }
             _ => return Err(ListenersError::Fixed("websocket.listen")),
         };
-        let next = Settings { options, tls, websocket };
+        match (&old.monitor_tls, &options.monitor_tls) {
+            _ if options.monitor != old.options.monitor => {
+                return Err(ListenersError::Fixed("http (the monitoring address)"));
+            }
+            (Some(acceptor), Some(tls)) => certificates.push(acceptor.prepare(tls)?),
+            (None, None) => {}
+            _ => return Err(ListenersError::Fixed("https (monitoring over TLS)")),
+        }
+        let next = Settings { options, tls, websocket, monitor_tls: old.monitor_tls.clone() };
         Ok(Prepared { current: self.settings.clone(), next, certificates })
     }
 
-    /// Accepts nobody more, and drops those who are still in a handshake.
+    /// Accepts no more clients, and drops those who are still in a handshake.
     pub(crate) fn close(&self) {
         self.clients.iter().chain(&self.websocket).for_each(|port| port.listener.close());
         self.closed.cancel();

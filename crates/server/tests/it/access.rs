@@ -112,8 +112,8 @@ async fn monitoring_shows_who_is_connected_and_no_secret() {
     assert_eq!(get_json(&server, "/connz?acc=SHOP").await["total"], 0);
     assert_eq!(get_json(&server, "/varz").await["auth_required"], true);
     for path in get(&server, "/").await.1.lines() {
-        let (_, body) = get(&server, &format!("{path}?auth=1&state=all&subs=1")).await;
-        assert!(body.starts_with('{') && !body.contains("planted"), "{body}");
+        let (status, body) = get(&server, &format!("{path}?auth=1&state=all&subs=1")).await;
+        assert!(status == 200 && !body.contains("planted"), "{body}");
     }
     assert!(!format!("{server:?} {:?}", server.settings()).contains("planted"));
 }

@@ -15,7 +15,7 @@ async fn busy_server() -> (Server, [TcpStream; 2]) {
     let monitor = server.monitor_url().unwrap().trim_start_matches("http://");
     let mut http = TcpStream::connect(monitor).await.unwrap();
     http.write_all(b"GET /va").await.unwrap();
-    eventually(|| alive_tasks() == 5).await;
+    eventually(|| alive_tasks() == 6).await;
     (server, [client, http])
 }
 
@@ -37,9 +37,9 @@ async fn assert_closed(streams: [TcpStream; 2]) {
 }
 
 #[tokio::test]
-async fn a_server_without_a_port_has_no_url_and_only_the_task_that_follows_its_links() {
+async fn a_server_without_a_port_has_no_url_and_only_the_tasks_for_links_and_the_system_account() {
     let server = Server::builder().start().await.unwrap();
-    assert_eq!((server.url(), server.monitor_url(), alive_tasks()), (None, None, 1));
+    assert_eq!((server.url(), server.monitor_url(), alive_tasks()), (None, None, 2));
 }
 
 #[tokio::test]

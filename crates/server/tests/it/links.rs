@@ -53,7 +53,8 @@ async fn monitoring_shows_routes_gateways_and_leaves_and_none_of_their_secrets()
     let gatewayz = get_json(&hub, "/gatewayz?accs=1").await;
     let outbound = &gatewayz["outbound_gateways"]["west"];
     assert_has(&outbound["connection"], json!({"name": west.id(), "out_msgs": 1}));
-    assert_has(&outbound["accounts"][0], json!({"name": "$G", "num_subs": 1}));
+    // The other is the way back for answers from the system account.
+    assert_has(&outbound["accounts"][0], json!({"name": "$G", "num_subs": 2}));
     assert_eq!(gatewayz["name"], "east");
     let shown = &get_json(&leaf, "/leafz").await["leafs"][0];
     assert_has(shown, json!({"name": "hub", "is_spoke": true, "account": "$G", "in_msgs": 1}));

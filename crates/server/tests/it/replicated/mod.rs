@@ -15,6 +15,7 @@ mod catalog;
 mod damage;
 mod failover;
 mod fixture;
+mod operations;
 mod placement;
 mod serving;
 mod settings;

@@ -1,27 +1,13 @@
 // Checks a server from a page in headless Chromium. `cargo xtask interop browser` runs it.
 
 import { once } from "node:events";
-import { existsSync } from "node:fs";
 import { createServer } from "node:http";
-import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 import { buildSync } from "esbuild";
-import { chromium } from "playwright-core";
 
+import { launch } from "./chromium.js";
 import { type Scenario, scenarios } from "./scenarios.js";
-
-/** `CHROMIUM`, or the first of the usual names on `PATH`. */
-function findBrowser(): string {
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  const names = ["chromium", "chromium-browser", "google-chrome"];
-  const paths = names.flatMap((name) => folders.map((folder) => join(folder, name)));
-  const found = process.env.CHROMIUM ?? paths.find((path) => existsSync(path));
-  if (found === undefined) {
-    throw new Error("install chromium, or set CHROMIUM to the path of a browser like it");
-  }
-  return found;
-}
 
 async function run(scenario: Scenario, url: string, origin: URL): Promise<void> {
   const { outputFiles } = buildSync({
@@ -37,16 +23,7 @@ async function run(scenario: Scenario, url: string, origin: URL): Promise<void> 
   });
   await once(site.listen(Number(origin.port), origin.hostname), "listening");
 
-  const browser = await chromium.launch({
-    executablePath: findBrowser(),
-    args: [
-      "--disable-gpu",
-      "--disable-quic",
-      // No name resolves, so the browser reaches nothing but the two servers.
-      `--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE ${origin.hostname}`,
-      "--no-proxy-server",
-    ],
-  });
+  const browser = await launch(origin.hostname);
   try {
     // The certificate of a wss:// server is made for the test.
     const page = await browser.newPage({ ignoreHTTPSErrors: true });
