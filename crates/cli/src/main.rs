@@ -24,7 +24,9 @@ use crate::settings::Settings;
 // `println!` is avoided throughout, since it panics when the reader has gone.
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
-        let _ = writeln!(stderr(), "gnatwire: {error:#}");
+        let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
+        causes.dedup_by(|cause, told| told.contains(&**cause));
+        let _ = writeln!(stderr(), "gnatwire: {}", causes.join(": "));
         ExitCode::FAILURE
     })
 }

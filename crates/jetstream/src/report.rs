@@ -24,6 +24,8 @@ pub struct StreamReport {
     pub is_leader: bool,
     /// Whether it has a leader, and most of its servers are in touch.
     pub has_quorum: bool,
+    /// In a cluster, the name of its group. `info` has it only where there are several replicas.
+    pub group: Option<String>,
     /// Why it has stopped.
     pub trouble: Option<String>,
     /// Its consumers by name, if they were asked for.

@@ -68,7 +68,9 @@ impl Folder {
             }
             Some(_) => {}
             None if names.iter().any(|name| LogId::from_name(name).is_some()) => {
-                let why = format!("it holds logs, but {MARKER} is damaged or missing");
+                let why = format!(
+                    "it holds logs, but {MARKER} is damaged or missing; copy that file from any store of the same release"
+                );
                 return Err(failed(io::Error::new(io::ErrorKind::InvalidData, why)));
             }
             None => {

@@ -96,10 +96,10 @@ fn expect_row(output: &str, wanted: &[&str]) -> Result<()> {
 
 fn servers(Site { admin, .. }: &mut Site) -> Result<()> {
     admin.until("server list 3", |list| {
-        expect_row(&list, &["n0", "test", "2.14.0", "yes", "1"])?;
-        expect_row(&list, &["n2", "test", "2.14.0", "yes", "0"])?;
+        expect_row(list, &["n0", "test", "2.14.0", "yes", "1"])?;
+        expect_row(list, &["n2", "test", "2.14.0", "yes", "0"])?;
         // The cluster's name, its servers, its gateways out and in, and its connections.
-        expect_row(&list, &["test", "3", "0", "0", "2"])
+        expect_row(list, &["test", "3", "0", "0", "2"])
     })?;
     expect(&admin.run("server ping 3")?, &["n0", "n1", "n2", "3 replies"])?;
     expect(
@@ -110,7 +110,7 @@ fn servers(Site { admin, .. }: &mut Site) -> Result<()> {
     admin.until("server report jetstream", |report| {
         ["n0", "n1", "n2"]
             .iter()
-            .try_for_each(|name| expect_row(&report, &[name, "test", "1", "1", "5"]))
+            .try_for_each(|name| expect_row(report, &[name, "test", "1", "1", "5"]))
     })?;
     admin.eventually(
         "server check meta --expect 3 --lag-critical 10 --seen-critical 10s --format nagios",

@@ -74,19 +74,22 @@ fn tell(finding: &Finding) {
     match &finding.failure {
         Some(why) => say(format!("DAMAGED  {log} does not open: {why}")),
         None if finding.is_sound() => say(format!("ok       {log}{}", holds.unwrap_or_default())),
-        None => {
-            say(format!("DAMAGED  {log}: the messages {} cannot be read", runs(&finding.damaged)));
-        }
+        None if finding.is_gone => say(format!("DAMAGED  {log} is missing")),
+        None => say(format!("DAMAGED  {log}: {} cannot be read", messages(&finding.damaged))),
     }
     match (finding.is_sound(), finding.has_peers, &finding.failure) {
         (true, ..) => {}
+        _ if finding.is_gone => note("The server makes it again from the streams' own logs."),
+
         (_, true, _) => {
             note("It has replicas on other servers, and is repaired from them when this one runs.");
         }
         (_, _, Some(_)) => {
             note(&format!("To see what can be kept: gnatwire store salvage DIR {}", log.id()));
         }
-        (_, _, None) => note("It opens without them, and its info lists them as lost."),
+        (_, _, None) => note(
+            "The stream serves the rest, and lists a message as lost once it has tried to read it.",
+        ),
     }
     if finding.lost_before > 0 {
         note(&format!("{} messages were lost to earlier damage.", finding.lost_before));
@@ -120,13 +123,15 @@ fn terms(plan: &Salvage) -> Vec<String> {
     if plan.is_of_the_list() {
         return vec!["The server makes it again from the streams' own logs. A stream that was being deleted comes back.".to_owned()];
     }
-    let mut terms =
-        vec![format!("Kept: {} messages, up to sequence {}.", plan.messages, plan.last)];
+    let mut terms = vec![match plan.messages {
+        0 => "Kept: no messages.".to_owned(),
+        kept => format!("Kept: {kept} messages, up to sequence {}.", plan.last),
+    }];
     if !plan.consumers.is_empty() {
         terms.push(format!("Kept: the consumers {}.", plan.consumers.join(", ")));
     }
     if !plan.missing.is_empty() {
-        terms.push(format!("Lost: the messages {}.", runs(&plan.missing)));
+        terms.push(format!("Lost: {}.", messages(&plan.missing)));
     }
     if plan.has_lost_end {
         terms.push(format!(
@@ -134,14 +139,14 @@ fn terms(plan: &Salvage) -> Vec<String> {
             plan.last
         ));
     }
-    terms.push(match plan.sound_through {
+    terms.push(match plan.sound_through.filter(|&seq| seq > 0) {
         Some(seq) => format!("Lost: some of what happened after message {seq} was stored. Messages removed since may be back, and those acknowledged since may be delivered again."),
         None => "Lost: some of its history. Removed messages may be back, and consumers may be gone or deliver again.".to_owned(),
     });
     terms
 }
 
-fn runs(all: &[RangeInclusive<u64>]) -> String {
+fn messages(all: &[RangeInclusive<u64>]) -> String {
     let run = |it: &RangeInclusive<u64>| {
         if it.start() == it.end() {
             it.start().to_string()
@@ -154,5 +159,10 @@ fn runs(all: &[RangeInclusive<u64>]) -> String {
         .checked_sub(MOST_RUNS)
         .filter(|&more| more > 0)
         .map(|more| format!("and {more} more runs"));
-    all.iter().take(MOST_RUNS).map(run).chain(more).collect::<Vec<_>>().join(", ")
+    let noun =
+        if matches!(all, [one] if one.start() == one.end()) { "message" } else { "messages" };
+    format!(
+        "{noun} {}",
+        all.iter().take(MOST_RUNS).map(run).chain(more).collect::<Vec<_>>().join(", ")
+    )
 }

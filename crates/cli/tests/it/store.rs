@@ -77,12 +77,26 @@ fn a_check_names_a_damaged_message_and_changes_nothing() {
     damage(&folder, "<3><3><3>");
     let before = files(&folder.path("data"));
     let (code, report) = store(&folder, "check data/jetstream");
-    assert!(code == 2 && report.contains("\"S\": the messages 3 cannot be read"), "{report}");
+    assert!(code == 2 && report.contains("\"S\": message 3 cannot be read"), "{report}");
     assert!(files(&folder.path("data")) == before);
     for wrong in ["check nowhere", "check", "check data --accept-loss", "salvage data NONE"] {
         assert_eq!(store(&folder, wrong).0, 1, "{wrong}");
     }
     assert!(!folder.path("nowhere").exists());
+}
+
+#[test]
+fn a_missing_list_or_marker_is_named_with_its_remedy() {
+    let (folder, other) = (stopped(), stopped());
+    fs::remove_dir_all(folder.path("data/jetstream").join("0".repeat(32))).unwrap();
+    let (code, report) = store(&folder, "check data");
+    assert!(code == 2 && report.contains("the list of streams is missing"), "{report}");
+    let marker = "data/jetstream/gnatwire.store";
+    fs::remove_file(folder.path(marker)).unwrap();
+    let (code, report) = store(&folder, "check data");
+    assert_eq!((code, report.matches("copy that file").count()), (1, 1), "{report}");
+    fs::copy(other.path(marker), folder.path(marker)).unwrap();
+    assert!(store(&folder, "check data").1.contains("4 intact messages"));
 }
 
 #[test]

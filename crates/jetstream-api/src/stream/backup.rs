@@ -21,7 +21,7 @@ pub struct SnapshotRequest {
     /// The most bytes that are sent and not yet acknowledged; 0 for the default.
     #[serde(deserialize_with = "field::count", skip_serializing_if = "is_default")]
     pub window_size: usize,
-    /// Asks that messages be checked first. gnatwire checks each one as it reads it, asked or not.
+    /// Fails the backup at a damaged message. Otherwise the archive lists it as lost.
     #[serde(skip_serializing_if = "is_default")]
     pub jsck: bool,
 }

@@ -138,7 +138,7 @@ impl Operation {
     }
 
     /// Whether only the server itself makes it, so that it has no subscription.
-    pub(super) fn is_internal(self) -> bool {
+    pub(crate) fn is_internal(self) -> bool {
         self == Self::StreamRestoreEnd
     }
 }

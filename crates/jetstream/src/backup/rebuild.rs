@@ -4,8 +4,9 @@ use gnatwire_jetstream_api::{AccountLimits, StreamConfig};
 use gnatwire_proto::Token;
 use gnatwire_store::{Replay, Sequence, Store, StoreError};
 
+use super::claim::Claim;
 use super::framing::{Unpacker, damaged};
-use super::{MAX_STATE, Record};
+use super::{MAX_STATE, Record, replaces};
 use crate::rules::{self, Limits};
 use crate::stream::{Recovered, is_identity};
 
@@ -27,8 +28,8 @@ pub(super) struct Rebuild {
 struct Log {
     store: Store,
     wanted: StreamConfig,
-    /// The most bytes that the limits leave for it.
-    room: u64,
+    /// Whether the archive may hold messages that were replaced while it was made.
+    has_replaced: bool,
     part: Part,
     state: Recovered,
     state_bytes: usize,
@@ -42,11 +43,12 @@ fn unstored(error: StoreError) -> String {
 }
 
 impl Rebuild {
-    pub(super) fn new(store: Store, wanted: StreamConfig, room: u64) -> Self {
+    pub(super) fn new(store: Store, wanted: StreamConfig) -> Self {
         let log = Log {
             store,
             wanted,
-            room,
+            has_replaced: false,
+
             part: Part::Start,
             state: Recovered::default(),
             state_bytes: 0,
@@ -55,8 +57,8 @@ impl Rebuild {
     }
 
     /// Takes the archive's next bytes. It blocks on the disk.
-    pub(super) fn take(&mut self, bytes: &[u8]) -> Result<(), String> {
-        self.unpacker.unpack(bytes, &mut |record| self.log.take(record))
+    pub(super) fn take(&mut self, bytes: &[u8], claim: &mut Claim) -> Result<(), String> {
+        self.unpacker.unpack(bytes, &mut |record| self.log.take(record, claim))
     }
 
     /// Makes the log durable, if the archive was whole.
@@ -72,13 +74,13 @@ impl Rebuild {
 }
 
 impl Log {
-    fn take(&mut self, record: Record<'_>) -> Result<(), String> {
+    fn take(&mut self, record: Record<'_>, claim: &mut Claim) -> Result<(), String> {
         let store = &mut self.store;
         match (record, self.part) {
             (Record::Config(json), Part::Start) => {
                 let was = serde_json::from_slice(json).map_err(damaged)?;
                 rules::stream::admit_restore(&was, &self.wanted).map_err(|it| it.description)?;
-                self.part = Part::Messages;
+                (self.part, self.has_replaced) = (Part::Messages, replaces(&was));
             }
             (Record::Message { seq, time, subject, headers, payload }, Part::Messages) => {
                 Token::new(subject).ok_or_else(|| damaged("a message has no valid subject"))?;
@@ -112,9 +114,12 @@ impl Log {
                 store.check_room(2 * note.len()).map_err(unstored)?;
                 store.note(note);
             }
+            (Record::Lost(bytes, sequences), Part::Notes) => {
+                store.inherit_losses(&sequences, bytes).map_err(unstored)?;
+            }
             _ => return Err(damaged("a record is out of place")),
         }
-        if store.state().bytes > self.room {
+        if !claim.set(store.state().bytes, self.has_replaced && self.part < Part::Notes) {
             return Err("insufficient storage resources available".to_owned());
         } else if store.is_batch_full() {
             store.commit().map_err(unstored)?;

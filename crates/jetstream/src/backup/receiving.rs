@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use gnatwire_core::Message;
 use gnatwire_jetstream_api::advisory::{ClientInfo, RestoreComplete, RestoreCreate};
-use gnatwire_jetstream_api::{ApiError, ErrorCode, ResponseKind, RestoreBegun, StorageKind};
+use gnatwire_jetstream_api::{ApiError, ErrorCode, ResponseKind, RestoreBegun};
 use gnatwire_store::{Draft, StoreError, Time};
 use gnatwire_subject::Filter;
 use parking_lot::Mutex;
 
 use super::PATIENCE;
+use super::claim::Claim;
 use super::rebuild::Rebuild;
 use super::transfer::{self, Work};
 use crate::api::{Operation, PREFIX, Wanted, advise, speak};
@@ -50,6 +51,8 @@ struct Receiving {
     invitation: Option<(RestoreBegun, Invite)>,
     /// Made when the first chunk comes.
     rebuild: Option<(Draft, Rebuild)>,
+    claim: Claim,
+
     /// Once the draft is with the catalog: who waits for its answer.
     ended_by: Option<String>,
     heard_at: Time,
@@ -84,6 +87,7 @@ pub(crate) fn begin_restore(
     let receiving = Receiving {
         tenant: Arc::clone(tenant),
         token,
+        claim: Claim::new(tenant, wanted.limits.max_storage),
         wanted,
         event,
         invitation,
@@ -144,7 +148,7 @@ impl Receiving {
             Some(begun) => begun,
             none => none.insert(begin(&self.tenant, &self.wanted).map_err(|it| it.to_string())?),
         };
-        rebuild.take(chunk)
+        rebuild.take(chunk, &mut self.claim)
     }
 
     /// Has the catalog make a stream of the draft, and answer to `reply`.
@@ -193,16 +197,10 @@ impl Drop for Receiving {
     }
 }
 
-fn begin(
-    tenant: &Tenant,
-    Wanted { config, limits, .. }: &Wanted,
-) -> Result<(Draft, Rebuild), StoreError> {
-    let (engine, file) = (&tenant.engine, StorageKind::File);
+fn begin(tenant: &Tenant, wanted: &Wanted) -> Result<(Draft, Rebuild), StoreError> {
+    let engine = &tenant.engine;
     let folder = engine.folder.lock().clone().ok_or(StoreError::Stopped)?;
     let (draft, store) =
         folder.draft(stream_log([engine.scheduler.random(), engine.scheduler.random()]))?;
-    let on_server = engine.capacity.limit(file).saturating_sub(engine.usage.used(file));
-    let in_account = limits.max_storage.map(|most| most.saturating_sub(tenant.usage.used(file)));
-    let room = in_account.map_or(on_server, |room| room.min(on_server));
-    Ok((draft, Rebuild::new(store, config.clone(), room)))
+    Ok((draft, Rebuild::new(store, wanted.config.clone())))
 }

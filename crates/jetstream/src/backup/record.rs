@@ -18,6 +18,8 @@ pub(crate) enum Record<'a> {
     Removed(Vec<RangeInclusive<Sequence>>),
     Last(Sequence, Time),
     Note(&'a [u8]),
+    Lost(u64, Vec<Sequence>),
+
     End(u64),
 }
 
@@ -43,6 +45,10 @@ impl<'a> Record<'a> {
             }
             Self::Last(seq, time) => put(b'L', &[seq.0, time.0], &[]),
             Self::Note(note) => put(b'N', &[], &[note]),
+            Self::Lost(bytes, sequences) => {
+                put(b'X', &[*bytes], &[]);
+                put(b'X', &sequences.iter().map(|seq| seq.0).collect::<Vec<_>>(), &[]);
+            }
             Self::End(sum) => put(b'Z', &[*sum], &[]),
         }
         let len = u32::try_from(out.len() - start - HEAD).unwrap_or(u32::MAX);
@@ -85,6 +91,7 @@ impl<'a> Record<'a> {
                 Self::Removed(runs)
             }
             b'L' => Self::Last(Sequence(number()?), Time(number()?)),
+            b'X' => Self::Lost(number()?, std::iter::from_fn(number).map(Sequence).collect()),
             b'Z' => Self::End(number()?),
             _ => return None,
         };

@@ -31,12 +31,14 @@ pub struct Finding {
     pub has_one_checkpoint: bool,
     /// Whether other servers have replicas of it, from which it is repaired.
     pub has_peers: bool,
+    /// Whether it is the list of streams, and is gone. The server makes it again from the streams' logs.
+    pub is_gone: bool,
 }
 
 impl Finding {
     /// Whether it opens, and has lost nothing new.
     pub fn is_sound(&self) -> bool {
-        self.failure.is_none() && self.damaged.is_empty()
+        self.failure.is_none() && self.damaged.is_empty() && !self.is_gone
     }
 }
 
@@ -46,27 +48,20 @@ pub fn check(dir: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<Vec<Findi
     let folder = Folder::view(Arc::new(RealDisk), &locate(dir))?;
     let names = LocalCatalog::names(&folder).unwrap_or_default();
     let ids: BTreeSet<_> = folder.logs()?.into_iter().chain(names.keys().copied()).collect();
+    let lacks_list =
+        !ids.is_empty() && !ids.iter().any(|&id| id == CATALOG_LOG || is_metadata_log(id));
+
     let sizes = ids.into_iter().map(|id| Ok((id, folder.size_of(id)?)));
     let sizes = sizes.collect::<Result<BTreeMap<_, _>, Error>>()?;
     let (total, mut done) = (sizes.values().sum(), 0);
     drop(folder);
-    let mut findings = Vec::new();
+    let list = Finding { is_gone: true, ..Finding::of(Log { id: CATALOG_LOG, stream: None }) };
+    let mut findings = Vec::from_iter(lacks_list.then_some(list));
     for (id, size) in sizes {
         // A view of its own, so that what the last one has kept in memory is freed.
         let folder = Folder::view(Arc::new(RealDisk), &locate(dir))?;
         let log = Log { id, stream: names.get(&id).cloned() };
-        let (messages, bytes, failure, damaged, lost_before, has_one_checkpoint) =
-            Default::default();
-        let mut finding = Finding {
-            log,
-            messages,
-            bytes,
-            failure,
-            damaged,
-            lost_before,
-            has_one_checkpoint,
-            has_peers: folder.has_peers(id)?,
-        };
+        let mut finding = Finding { has_peers: folder.has_peers(id)?, ..Finding::of(log) };
         let examined =
             finding.examine(&folder, id, &mut |read| progress(done + read.min(size), total));
         finding.failure = examined.err().map(|error| error.to_string());
@@ -78,6 +73,22 @@ pub fn check(dir: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<Vec<Findi
 }
 
 impl Finding {
+    fn of(log: Log) -> Self {
+        let (messages, bytes, failure, damaged, lost_before) = Default::default();
+        let (has_one_checkpoint, has_peers, is_gone) = Default::default();
+        Self {
+            log,
+            messages,
+            bytes,
+            failure,
+            damaged,
+            lost_before,
+            has_one_checkpoint,
+            has_peers,
+            is_gone,
+        }
+    }
+
     fn examine(
         &mut self,
         folder: &Folder,

@@ -24,6 +24,8 @@ pub(crate) struct Usage {
     id_bytes: AtomicU64,
     batches: AtomicU64,
     batch_bytes: AtomicU64,
+    /// What restores have written that is not a stream's yet.
+    drafted: AtomicU64,
     api_total: AtomicU64,
     api_errors: AtomicU64,
 }
@@ -60,6 +62,13 @@ impl Usage {
     /// What `limit` leaves for a stream that has reported `share`.
     pub(super) fn room(&self, storage: StorageKind, share: Share, limit: u64) -> u64 {
         limit.saturating_sub(self.used(storage).saturating_sub(share.bytes))
+    }
+
+    /// Notes that a restore has grown from `old` bytes to `new`, and says whether the files of all streams
+    /// and restores are within `limit`.
+    pub(crate) fn draft(&self, old: u64, new: u64, limit: u64) -> bool {
+        shift(&self.drafted, old, new);
+        self.used(StorageKind::File).saturating_add(self.drafted.load(Relaxed)) <= limit
     }
 
     /// What the duplicate windows hold.

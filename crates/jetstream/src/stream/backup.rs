@@ -13,14 +13,13 @@ use gnatwire_subject::{Filter, Subject};
 
 use super::{Context, Stream};
 use crate::api;
-use crate::backup::{MAX_RECORD, MAX_STATE, Record};
+use crate::backup::{MAX_RECORD, MAX_STATE, Record, most_read, replaces};
 
 /// The most backups of one stream at once.
 const MAX_BACKUPS: usize = 4;
 /// About how much is read in one step.
 const PIECE_BYTES: usize = 512 << 10;
-/// A backup that follows the end gives up after this much more than four times the stream's size.
-const CHASE_BYTES: u64 = 1 << 30;
+
 /// The most runs of removed messages in one record.
 const RUNS_PER_RECORD: usize = 4096;
 
@@ -41,6 +40,9 @@ pub(crate) struct Reading {
     cut: Option<(Sequence, Vec<u8>)>,
     with_consumers: bool,
     allowance: u64,
+    /// Whether it fails at a damaged message.
+    is_strict: bool,
+
     pub is_done: bool,
     _running: Arc<()>,
 }
@@ -71,14 +73,14 @@ impl Stream {
         let (info, with_consumers) = (self.info(cx), !request.no_consumers);
         let mut ready = Vec::new();
         Record::Config(&serde_json::to_vec(&info.config).map_err(failed)?).write(&mut ready);
-        let config = &self.config;
-        let replaces = config.max_msgs_per_subject.is_some() || config.allow_rollup;
+
         let reading = Reading {
             ready,
             next: Sequence(1),
-            cut: (!replaces).then(|| self.cut(with_consumers, false)).transpose()?,
+            cut: (!replaces(&self.config)).then(|| self.cut(with_consumers, false)).transpose()?,
             with_consumers,
-            allowance: info.state.bytes.saturating_mul(4).saturating_add(CHASE_BYTES),
+            allowance: most_read(info.state.bytes),
+            is_strict: request.jsck,
             is_done: false,
             _running: Arc::clone(&self.backups.running),
         };
@@ -118,12 +120,20 @@ impl Stream {
                 if records.len() - before > MAX_RECORD {
                     return Err(failed(format_args!("message {seq} is too large for an archive")));
                 }
+            } else if reading.is_strict {
+                return Err(failed(format_args!("message {seq} is damaged")));
             }
             reading.next = seq.next();
         }
-        let (_, rest) =
+        let (last, rest) =
             reading.cut.take().map_or_else(|| self.cut(reading.with_consumers, true), Ok)?;
         records.extend_from_slice(&rest);
+        let lost = self.store.lost();
+        let listed: Vec<_> = lost.sequences.iter().copied().filter(|&seq| seq <= last).collect();
+        if !listed.is_empty() {
+            Record::Lost(lost.bytes, listed).write(&mut records);
+        }
+
         reading.is_done = true;
         Ok(records)
     }

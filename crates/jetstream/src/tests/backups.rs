@@ -206,3 +206,51 @@ fn a_restore_is_held_to_the_accounts_storage() {
         restore(rig.on("A"), &snapshot, &archive).unwrap_err().contains("insufficient storage")
     );
 }
+
+#[test]
+fn restores_at_once_share_the_accounts_storage_and_one_that_ends_gives_it_back() {
+    let Backup { snapshot, archive } = back_up(&filled(json!({}), 100), || {});
+    let mut machine = Machine::with_accounts(&["A"]);
+    let size = snapshot["state"]["bytes"].as_u64().unwrap();
+    machine.limit("A", |limits| limits.max_storage = Some(size * 3 / 2));
+    let rig = machine.start();
+    upload(rig.on("A"), &snapshot, &archive).unwrap();
+    assert!(upload(&rig, &snapshot, &archive).unwrap_err().contains("insufficient storage"));
+    rig.pass(Duration::from_secs(31));
+    restore(&rig, &snapshot, &archive).unwrap();
+}
+
+#[test]
+fn values_replaced_during_a_backup_do_not_count_against_the_account() {
+    let (rig, mut rng) =
+        (filled(json!({"max_msgs_per_subject": 1}), 0), fastrand::Rng::with_seed(1));
+    let mut fill = || {
+        (0..150)
+            .for_each(|key| drop(rig.send(&format!("S.{key}"), "", noise(&mut rng).as_bytes())));
+    };
+    fill();
+    rig.settle();
+    let mut again = Some(fill);
+    let Backup { snapshot, archive } =
+        back_up(&rig, || again.take().into_iter().for_each(|mut fill| fill()));
+    let size = rig.state("S")["bytes"].as_u64().unwrap();
+    for (limit, fits) in [(size, true), (size - 1, false)] {
+        let mut machine = Machine::with_accounts(&["A"]);
+        machine.limit("A", |limits| limits.max_storage = Some(limit));
+        assert_eq!(restore(machine.start().on("A"), &snapshot, &archive).is_ok(), fits);
+    }
+}
+
+#[test]
+fn a_message_lost_to_damage_is_listed_as_lost_after_a_restore() {
+    let (machine, other) = (Machine::new(1), Machine::new(2));
+    let rig = machine.start();
+    rig.create("S", json!({}));
+    ["first", "the victim", "third"].iter().for_each(|it| assert_ok(&rig.publish("S.a", it)));
+    drop(rig);
+    assert_eq!(machine.damage("the victim"), 1);
+    let Backup { snapshot, archive } = back_up(&machine.start(), || {});
+    restore(&other.start(), &snapshot, &archive).unwrap();
+    let state = other.start().state("S");
+    assert_eq!((&state["messages"], &state["lost"]["msgs"]), (&json!(2), &json!([2])));
+}

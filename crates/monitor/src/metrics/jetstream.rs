@@ -40,6 +40,7 @@ const ACTIVITY: &[Metric<Activity>] = &[
 #[rustfmt::skip]
 const META: &[Metric<(Meta, bool)>] = &[
     ("jetstream_meta_servers", "The members of the metadata group.", |it| Some(it.0.cluster_size as f64)),
+        ("jetstream_meta_offline_servers", "On its leader: those that are out of touch.", |it| it.1.then(|| it.0.replicas.iter().filter(|peer| peer.offline).count() as f64)),
     ("jetstream_meta_leader", "1 if this server leads that group.", |it| Some(u8::from(it.1).into())),
 ];
 

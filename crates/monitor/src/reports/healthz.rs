@@ -158,10 +158,16 @@ impl Monitor {
         } else {
             #[cfg(feature = "jetstream")]
             if let Some(jetstream) = self.jetstream().filter(|_| options.scope != Scope::Server) {
-                jetstream.readiness().map_err(|why| fault(503, Part::Jetstream, why))?;
-                if options.scope == Scope::Streams {
-                    check_streams(jetstream, options)?;
-                }
+                let unready =
+                    jetstream.readiness().err().map(|why| fault(503, Part::Jetstream, why));
+                let streams =
+                    (options.scope == Scope::Streams).then(|| check_streams(jetstream, options));
+                return match (unready, streams.and_then(Result::err)) {
+                    (Some((status, first)), Some((503, more))) => {
+                        Err((status, [first, more].concat()))
+                    }
+                    (first, second) => first.or(second).map_or(Ok(()), Err),
+                };
             }
             Ok(())
         }

@@ -329,7 +329,6 @@ impl Monitor {
     }
 
     #[cfg(not(feature = "replication"))]
-
     pub(crate) fn groups(&self) -> (Option<Meta>, usize) {
         (None, 0)
     }
@@ -358,17 +357,13 @@ fn account_use(
 }
 
 fn stream_detail(
-    StreamReport { info, consumers, trouble, .. }: StreamReport,
+    StreamReport { info, consumers, trouble, group, .. }: StreamReport,
     options: &JszOptions,
 ) -> StreamDetail {
     StreamDetail {
         name: info.config.name.clone(),
         created: info.created,
-        stream_raft_group: info
-            .cluster
-            .as_ref()
-            .filter(|_| options.raft)
-            .and_then(|it| it.raft_group.clone()),
+        stream_raft_group: group.filter(|_| options.raft),
         cluster: info.cluster,
         config: options.config.then_some(info.config),
         state: info.state,

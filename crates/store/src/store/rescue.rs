@@ -81,6 +81,23 @@ impl Store {
         Ok(())
     }
 
+    /// Lists as lost those messages that another log had lost, of `bytes` in all. None may be here.
+    pub fn inherit_losses(&mut self, lost: &[Sequence], mut bytes: u64) -> Result<(), StoreError> {
+        if lost.len() + self.lost.sequences.len() > super::damage::MAX_LISTED {
+            return Err(StoreError::BadBatch("too many messages are listed as lost"));
+        }
+        for &seq in lost {
+            if !(1..=self.last).contains(&seq.0) || self.contains(seq) {
+                return Err(StoreError::BadBatch("a message that is listed as lost is not"));
+            }
+            let size = bytes.min(u32::MAX.into());
+            bytes -= size;
+            self.record(Control::Lose { seq: seq.0, size });
+            self.list_loss(seq.0, size);
+        }
+        Ok(())
+    }
+
     fn copy(&mut self, message: &Stored<'_>) -> Result<(), StoreError> {
         self.append_as(message.seq, message.time, message.subject, message.headers, message.payload)
     }

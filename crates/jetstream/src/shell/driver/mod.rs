@@ -117,6 +117,7 @@ impl Driver {
     pub(super) fn report(&mut self, host: &Host, with_consumers: bool, report: &mut StreamReport) {
         let now = host.engine.now();
         let group = self.log.status(now);
+        report.group = group.as_ref().map(|it| it.group.clone()).filter(|it| !it.is_empty());
         match &mut self.replica {
             Some(replica) => {
                 report.is_leader = replica.role() != Role::Following;
