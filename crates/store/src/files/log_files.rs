@@ -158,36 +158,36 @@ impl LogFiles {
         open: impl FnOnce(&Self, &str) -> io::Result<Arc<dyn DiskFile>>,
     ) -> io::Result<Arc<dyn DiskFile>> {
         let key = (self.opening, segment, part as u64);
-        if let Some(file) = self.shared.descriptors.lock().get(key) {
+        if let Some(file) = self.shared.descriptors.read().get(key) {
             return Ok(file);
         }
         let file = open(self, &segment_name(segment, part))?;
-        self.shared.descriptors.lock().insert(key, Arc::clone(&file), 1);
+        self.shared.descriptors.write().insert(key, Arc::clone(&file), 1);
         Ok(file)
     }
 
     pub(crate) fn cached_page(&self, card: &Card) -> Option<Arc<Page>> {
-        self.shared.pages.lock().get((self.opening, card.segment, card.sequences.start))
+        self.shared.pages.read().get((self.opening, card.segment, card.sequences.start))
     }
 
     pub(crate) fn cache_page(&self, card: &Card, page: Arc<Page>) {
         let (key, weight) = ((self.opening, card.segment, card.sequences.start), page.weight());
-        self.shared.pages.lock().insert(key, page, weight);
+        self.shared.pages.write().insert(key, page, weight);
     }
 
     pub(crate) fn uncache_page(&self, card: &Card) {
-        self.shared.pages.lock().remove((self.opening, card.segment, card.sequences.start));
+        self.shared.pages.write().remove((self.opening, card.segment, card.sequences.start));
     }
 
     /// Has a segment's data opened afresh, as another file has taken its place.
     pub(crate) fn reopen(&self, segment: u64) {
-        self.shared.descriptors.lock().remove((self.opening, segment, Part::Data as u64));
+        self.shared.descriptors.write().remove((self.opening, segment, Part::Data as u64));
     }
 
     fn uncache(&self, first_segment: u64, last_segment: u64) {
         let (from, to) = ((self.opening, first_segment, 0), (self.opening, last_segment, u64::MAX));
-        self.shared.pages.lock().remove_between(from, to);
-        self.shared.descriptors.lock().remove_between(from, to);
+        self.shared.pages.write().remove_between(from, to);
+        self.shared.descriptors.write().remove_between(from, to);
     }
 
     pub(crate) fn remove(&self, name: &str) -> io::Result<()> {

@@ -1,6 +1,10 @@
-//! A cache that drops what was used least recently.
+//! A cache that drops what has not been used lately.
+//!
+//! A hit only marks its entry, so that every log can look at once. A marked entry whose turn has come goes
+//! to the back of the queue instead.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// An open log, one of its segments, and something in that.
 pub(crate) type Key = (u64, u64, u64);
@@ -9,6 +13,7 @@ struct Cached<V> {
     value: V,
     weight: usize,
     used: u64,
+    is_marked: AtomicBool,
 }
 
 pub(crate) struct Lru<V> {
@@ -24,30 +29,41 @@ impl<V: Clone> Lru<V> {
         Self { entries: BTreeMap::new(), by_use: BTreeMap::new(), clock: 0, weight: 0, budget }
     }
 
-    pub(crate) fn get(&mut self, key: Key) -> Option<V> {
-        let cached = self.entries.get_mut(&key)?;
-        if cached.used != self.clock {
-            self.by_use.remove(&cached.used);
-            self.clock += 1;
-            cached.used = self.clock;
-            self.by_use.insert(self.clock, key);
-        }
+    pub(crate) fn get(&self, key: Key) -> Option<V> {
+        let cached = self.entries.get(&key)?;
+        cached.is_marked.store(true, Relaxed);
         Some(cached.value.clone())
     }
 
     pub(crate) fn insert(&mut self, key: Key, value: V, weight: usize) {
         self.remove(key);
-        self.clock += 1;
-        self.weight += weight;
-        self.entries.insert(key, Cached { value, weight, used: self.clock });
-        self.by_use.insert(self.clock, key);
-        while self.weight > self.budget && self.evict() {}
+        while self.weight + weight > self.budget && self.evict() {}
+        if weight <= self.budget {
+            self.clock += 1;
+            self.weight += weight;
+            self.entries
+                .insert(key, Cached { value, weight, used: self.clock, is_marked: false.into() });
+            self.by_use.insert(self.clock, key);
+        }
     }
 
     /// Drops the stalest entry, if there is one.
     pub(crate) fn evict(&mut self) -> bool {
-        let stalest = self.by_use.values().next().copied();
-        stalest.inspect(|&key| self.remove(key)).is_some()
+        while let Some((_, key)) = self.by_use.pop_first() {
+            match self.entries.get_mut(&key).filter(|cached| cached.is_marked.swap(false, Relaxed))
+            {
+                Some(cached) => {
+                    self.clock += 1;
+                    cached.used = self.clock;
+                    self.by_use.insert(self.clock, key);
+                }
+                None => {
+                    self.remove(key);
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     pub(crate) fn remove(&mut self, key: Key) {

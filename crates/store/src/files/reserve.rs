@@ -51,6 +51,9 @@ pub(crate) struct Reserve {
     free: Gauge,
     wanted: u64,
     held: Mutex<u64>,
+    /// Whether that is all that is wanted, so that a batch need not take the lock to see it.
+    is_whole: AtomicBool,
+
     /// While anyone draws on it, it must not take back what it gave.
     drawing: AtomicUsize,
     scarce: AtomicBool,
@@ -72,7 +75,15 @@ impl Reserve {
             file.truncate(wanted)?;
         }
         let held = Mutex::new(size.min(wanted));
-        Ok(Self { file, free, wanted, held, drawing: AtomicUsize::new(0), scarce: false.into() })
+        Ok(Self {
+            file,
+            free,
+            wanted,
+            held,
+            is_whole: (size >= wanted).into(),
+            drawing: AtomicUsize::new(0),
+            scarce: false.into(),
+        })
     }
 
     /// Its size when whole.
@@ -104,6 +115,9 @@ impl Reserve {
 
     /// Takes back all that it gave up. Until it can, nothing else should be given space.
     pub(crate) fn refill(&self) -> io::Result<()> {
+        if self.is_whole.load(Relaxed) {
+            return Ok(());
+        }
         let mut held = self.held.lock();
         if *held == self.wanted {
             return Ok(());
@@ -117,6 +131,9 @@ impl Reserve {
 
     /// Takes back as much as it can, before another process does.
     pub(crate) fn recoup(&self) {
+        if self.is_whole.load(Relaxed) {
+            return;
+        }
         let mut held = self.held.lock();
         if *held < self.wanted && self.drawing.load(Relaxed) == 0 {
             let size = held.saturating_add((self.free)().unwrap_or(u64::MAX)).min(self.wanted);
@@ -133,6 +150,7 @@ impl Reserve {
             return self.file.truncate(*held).and(Err(error));
         }
         *held = size;
+        self.is_whole.store(size == self.wanted, Relaxed);
         let wanted = sealed(self.wanted.to_le_bytes().to_vec());
         self.file.write_at(0, &[Magic::Reserve.stamp(LogId(0)), wanted].concat())
     }
@@ -166,6 +184,7 @@ impl Reserve {
         let given = rest < *held && self.file.truncate(rest).is_ok();
         if given {
             *held = rest;
+            self.is_whole.store(false, Relaxed);
             // Some file systems hand out freed blocks only once their journal has the change.
             let _ = self.file.sync();
         }

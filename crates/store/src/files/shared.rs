@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::log_files::LogFiles;
 use super::lru::Lru;
@@ -32,11 +32,12 @@ pub(crate) struct Shared {
     pub(crate) condemned: Mutex<BTreeSet<LogId>>,
     pub(crate) patched: AtomicU64,
     pub(crate) installed: AtomicU64,
-    pub(super) pages: Mutex<Lru<Arc<Page>>>,
-    pub(super) descriptors: Mutex<Lru<Arc<dyn DiskFile>>>,
+    pub(super) pages: RwLock<Lru<Arc<Page>>>,
+    pub(super) descriptors: RwLock<Lru<Arc<dyn DiskFile>>>,
     pub(super) open_logs: Mutex<BTreeMap<LogId, Weak<LogFiles>>>,
     pub(super) openings: AtomicU64,
     spares: Mutex<Vec<Arc<dyn DiskFile>>>,
+    lacks_spares: AtomicBool,
     _lock: Arc<dyn DiskFile>,
 }
 
@@ -65,11 +66,12 @@ impl Shared {
             disk,
             path: path.to_owned(),
             options,
-            pages: Mutex::new(Lru::new(options.cache_bytes)),
-            descriptors: Mutex::new(Lru::new(options.max_open_files)),
+            pages: RwLock::new(Lru::new(options.cache_bytes)),
+            descriptors: RwLock::new(Lru::new(options.max_open_files)),
             open_logs: Mutex::default(),
             openings: AtomicU64::new(0),
             spares: Mutex::default(),
+            lacks_spares: true.into(),
             _lock: lock,
         };
         // On a full disk the folder must open all the same, so that it can be emptied.
@@ -83,12 +85,22 @@ impl Shared {
     }
 
     pub(crate) fn restock_spares(&self) {
+        if !self.lacks_spares.load(Relaxed) {
+            return;
+        }
         let mut spares = self.spares.lock();
         while spares.len() < SPARES
             && let Ok(spare) = self.disk.open(&self.path.join(RESERVE))
         {
             spares.push(spare);
         }
+        self.lacks_spares.store(spares.len() < SPARES, Relaxed);
+    }
+
+    fn close_spare(&self) -> bool {
+        let mut spares = self.spares.lock();
+        self.lacks_spares.store(true, Relaxed);
+        spares.pop().is_some()
     }
 
     /// Runs `attempt`, closing cached files for as long as it lacks a descriptor.
@@ -98,7 +110,8 @@ impl Shared {
     ) -> io::Result<T> {
         loop {
             match attempt(&*self.disk) {
-                Err(error) if is_out_of_descriptors(&error) && self.descriptors.lock().evict() => {}
+                Err(error) if is_out_of_descriptors(&error) && self.descriptors.write().evict() => {
+                }
                 result => return result,
             }
         }
@@ -111,8 +124,7 @@ impl Shared {
     ) -> io::Result<T> {
         loop {
             match self.evicting(&attempt) {
-                Err(error)
-                    if is_out_of_descriptors(&error) && self.spares.lock().pop().is_some() => {}
+                Err(error) if is_out_of_descriptors(&error) && self.close_spare() => {}
                 result => return result,
             }
         }

@@ -10,7 +10,7 @@ use super::summary::Summary;
 use crate::format::fields::{Fields, put_numbers};
 use crate::{Stored, Time};
 
-const ENTRY_LEN: usize = 22;
+pub(crate) const ENTRY_LEN: usize = 22;
 /// A page with many subjects closes early, because finding one message reads its whole page.
 const MAX_NAMES: usize = 4096;
 
@@ -23,6 +23,20 @@ pub(crate) struct Entry {
     pub(crate) time: Time,
     /// Where its subject is among the page's names.
     pub(crate) name: u16,
+}
+
+impl Entry {
+    #[inline]
+    pub(crate) fn decode(base: u64, bytes: &[u8; ENTRY_LEN]) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        Some(Self {
+            seq: base + u64::from(fields.u32()?),
+            offset: fields.u32()?,
+            size: fields.u32()?,
+            time: Time(fields.u64()?),
+            name: fields.u16()?,
+        })
+    }
 }
 
 /// Kept as it is on disk, so that loading one parses nothing.
@@ -46,14 +60,7 @@ impl Page {
 
     #[inline]
     pub(crate) fn entry(&self, at: usize) -> Option<Entry> {
-        let mut fields = Fields(self.entries.as_chunks::<ENTRY_LEN>().0.get(at)?);
-        Some(Entry {
-            seq: self.base + u64::from(fields.u32()?),
-            offset: fields.u32()?,
-            size: fields.u32()?,
-            time: Time(fields.u64()?),
-            name: fields.u16()?,
-        })
+        Entry::decode(self.base, self.entries.as_chunks().0.get(at)?)
     }
 
     pub(crate) fn entries(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Entry> {
@@ -237,6 +244,13 @@ impl Card {
         self.changed = Changed::Everything;
     }
 
+    /// Where the index file has the entry of `seq`, if the page has one for each sequence after it.
+    pub(crate) fn entry_place(&self, seq: u64) -> Option<u64> {
+        let from_end = self.sequences.end.checked_sub(seq)?.checked_mul(ENTRY_LEN as u64)?;
+        let before_count = u64::from(self.slot.len).checked_sub(size_of::<u32>() as u64)?;
+        self.slot.offset.checked_add(before_count.checked_sub(from_end)?)
+    }
+
     /// All but its segment, first sequence and live bytes, which a checkpoint puts before this.
     pub(crate) fn encode_rest(&self, out: &mut Vec<u8>) {
         let (sequences, span, slot) = (&self.sequences, &self.span, self.slot);
@@ -257,5 +271,32 @@ impl Card {
             changed: Changed::Nothing,
             ..Self::new(first, segment, start)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Sequence;
+
+    #[test]
+    fn an_entry_is_found_in_the_file_without_its_page() {
+        let (mut builder, mut card) = (PageBuilder::default(), Card::new(70, 1, 0));
+        builder.restart(70);
+        for n in 70..90 {
+            let subject = format!("key.{}", n % 6);
+            let (seq, time, subject) = (Sequence(n), Time(n), subject.as_bytes());
+            let message = Stored { seq, time, subject, headers: b"", payload: b"" };
+            builder.push(&message, 3 * n, 3);
+            card.extend(&message, 3 * n + 3, 3);
+        }
+        assert_eq!(card.entry_place(70), None, "it is not in a file yet");
+        let file = [vec![0; 100], builder.page.encode()].concat();
+        card.slot = Slot { offset: 100, len: file.len() as u32 - 100, checksum: 0 };
+        for seq in 70..90 {
+            let bytes = file[card.entry_place(seq).unwrap() as usize..].first_chunk().unwrap();
+            let entry = Entry::decode(70, bytes).unwrap();
+            assert_eq!((entry.seq, u64::from(entry.offset)), (seq, 3 * seq));
+        }
     }
 }

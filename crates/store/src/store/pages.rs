@@ -6,7 +6,7 @@ use super::Store;
 use crate::files::log_files::{LogFiles, Part};
 use crate::files::{if_present, read_up_to};
 use crate::format::{checksum, message};
-use crate::index::page::{Card, Changed, Entry, Page, PageBuilder, Slot};
+use crate::index::page::{Card, Changed, ENTRY_LEN, Entry, Page, PageBuilder, Slot};
 use crate::{StoreError, Stored};
 
 /// A page closes once it spans this much of a segment, which bounds the work of building it again.
@@ -36,6 +36,8 @@ pub(super) struct Pages {
     pub(super) unsaved: Vec<u64>,
     pub(super) unsaved_bytes: usize,
     reads: u64,
+    /// The card that was last glimpsed. A second read there is worth the whole page.
+    glimpsed: Option<usize>,
 }
 
 impl Pages {
@@ -181,6 +183,28 @@ impl Store {
             None if self.has_peers => Err(self.wound(seq)),
             entry => Ok(entry.map(|entry| (card, entry))),
         }
+    }
+
+    /// The entry of a message whose page is not in memory, read alone. No checksum vouches for it, so it
+    /// is only a guess at where the record is.
+    #[inline]
+    pub(super) fn glimpse(&mut self, seq: u64) -> Option<(usize, Entry)> {
+        let at = self.pages.position(seq);
+        let (pages, files) = (&mut self.pages, self.files.as_ref()?);
+        let card = pages.cards.get(at).filter(|card| card.page.is_none() && !pages.is_open(at))?;
+        if pages.pins.iter().any(|pin| pin.0 == (card.segment, card.sequences.start))
+            || !self.live.contains(seq)
+            || pages.glimpsed.replace(at) == Some(at)
+            || files.cached_page(card).is_some()
+        {
+            return None;
+        }
+        let (place, mut bytes) = (card.entry_place(seq)?, [0; ENTRY_LEN]);
+        let file = files.cached(card.segment, Part::Index, LogFiles::open).ok()?;
+        file.read_at(place, &mut bytes).ok()?;
+        let is_in_span = |entry: &Entry| u64::from(entry.offset) < card.span.end - card.span.start;
+        let entry = Entry::decode(card.sequences.start, &bytes).filter(is_in_span)?;
+        (entry.seq == seq).then_some((at, entry))
     }
 
     /// The page of the card that was last fetched.

@@ -7,6 +7,7 @@ use super::Store;
 use crate::files::log_files::{LogFiles, Part};
 use crate::format::batch::Position;
 use crate::format::message;
+use crate::index::page::Entry;
 use crate::{Meta, Sequence, StoreError, Stored};
 
 const WINDOWS: usize = 4;
@@ -105,6 +106,10 @@ impl Store {
     /// Bytes that start with the intact record of a message, if there is one.
     #[inline]
     pub(super) fn record_at(&mut self, seq: u64) -> Result<Option<&[u8]>, StoreError> {
+        if let Some(offset) = self.glimpse(seq).and_then(|(card, entry)| self.confirm(card, entry))
+        {
+            return Ok(Some(self.windows.shown(offset)));
+        }
         let Some((card, entry)) = self.locate(seq)? else { return Ok(None) };
         let (segment, span) = (self.pages.cards[card].segment, self.pages.cards[card].span.clone());
         let offset = span.start + u64::from(entry.offset);
@@ -125,6 +130,17 @@ impl Store {
             return Ok(None);
         }
         Ok(Some(self.windows.shown(offset)))
+    }
+
+    /// Shows the record that a glimpsed entry points to, and returns its offset, if it is intact there.
+    fn confirm(&mut self, card: usize, entry: Entry) -> Option<u64> {
+        let (files, card) = (self.files.as_ref()?, &self.pages.cards[card]);
+        let (offset, limit) =
+            (card.span.start + u64::from(entry.offset), self.journal.written_len(card.segment));
+        let end = (offset + files.records_len(1, entry.size.into())).min(card.span.end).min(limit);
+        (offset < end).then(|| self.windows.show(files, card.segment, offset..end, limit))?.ok()?;
+        message::verify(self.windows.shown(offset), entry.seq..entry.seq + 1, files.salt)
+            .map(|_| offset)
     }
 
     /// The subject, time and size of the message at `seq`, from the index alone.
