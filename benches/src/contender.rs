@@ -25,14 +25,18 @@ pub(crate) struct Contender {
     program: PathBuf,
     version: String,
     /// Where each run's store folder is made.
-    stores: PathBuf,
+    pub(crate) stores: PathBuf,
     /// The config of a run that has none of its own.
     settings: Option<&'static str>,
+    /// Further arguments.
+    arguments: &'static [&'static str],
+    /// The `nats` command, for the workloads that use it.
+    pub(crate) nats: PathBuf,
 }
 
 impl Contender {
     /// Asks the program for its version, so that a wrong path fails before the first run.
-    pub(crate) fn new(program: PathBuf, stores: &Path) -> Result<Self> {
+    pub(crate) fn new(program: PathBuf, stores: &Path, nats: &Path) -> Result<Self> {
         let shown = program.display();
         let output = Command::new(&program)
             .arg("-v")
@@ -40,12 +44,37 @@ impl Contender {
             .with_context(|| format!("cannot run {shown}"))?;
         ensure!(output.status.success(), "`{shown} -v` failed: {}", output.status);
         let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
-        Ok(Self { program, version, stores: stores.into(), settings: None })
+        Ok(Self {
+            program,
+            version,
+            stores: stores.into(),
+            settings: None,
+            arguments: &[],
+            nats: nats.into(),
+        })
     }
 
     /// The same program, with `config` in place of its default settings.
     pub(crate) fn with_settings(&self, config: &'static str) -> Self {
         Self { settings: Some(config), ..self.clone() }
+    }
+
+    /// The same program, with more arguments.
+    pub(crate) fn with_arguments(&self, arguments: &'static [&'static str]) -> Self {
+        Self { arguments, ..self.clone() }
+    }
+
+    /// `gnatwire-embedded`, which is built beside this program.
+    pub(crate) fn embedded() -> Result<PathBuf> {
+        Ok(std::env::current_exe()?.with_file_name("gnatwire-embedded"))
+    }
+
+    /// gnatwire on a disk whose every sync takes 2 ms longer, or on the same one without that.
+    pub(crate) fn on_slow_disk(&self, is_slow: bool) -> Result<Self> {
+        Ok(Self {
+            program: Self::embedded()?,
+            ..self.with_arguments(if is_slow { &["serve", "2"] } else { &["serve", "0"] })
+        })
     }
 
     /// What the program prints for `-v`.
@@ -60,7 +89,8 @@ impl Contender {
         config: Option<&str>,
         work: impl FnOnce(&mut ServerProcess) -> Result<T>,
     ) -> Result<T> {
-        let mut server = ServerProcess::start(&self.program, &[], config.or(self.settings))?;
+        let mut server =
+            ServerProcess::start(&self.program, self.arguments, config.or(self.settings))?;
         work(&mut server).map_err(|error| {
             let log = server.log();
             let lines: Vec<&str> = log.lines().collect();
@@ -103,7 +133,11 @@ impl Contender {
             Syncing::Always => "sync_interval: always",
             Syncing::EveryTwoMinutes => "sync_interval: \"2m\"",
         };
-        let config = format!("jetstream {{\nstore_dir: '{}'\n{sync}\n}}\n", store.path().display());
+        let config = format!(
+            "jetstream {{\nstore_dir: '{}'\n{sync}\n}}\n{}",
+            store.path().display(),
+            self.settings.unwrap_or_default()
+        );
         let outcome = self.with_server(Some(&config), |server| work(server, store.path()));
         store.close()?;
         // Otherwise the next run's first sync would pay for freeing this one's blocks.

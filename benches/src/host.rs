@@ -47,10 +47,10 @@ fn memory_field(path: &str, name: &str) -> Result<u64> {
     kibibytes.map(|size: u64| size * 1024).with_context(|| format!("{path} has no {name} line"))
 }
 
-/// The median time to overwrite a 4 KiB block of a file in `dir` and sync its data.
-pub(crate) fn sync_time(dir: &Path) -> Result<Duration> {
+/// The median and the p99.9 of the time to overwrite a 4 KiB block of a file in `dir` and sync its data.
+pub(crate) fn sync_time(dir: &Path) -> Result<(Duration, Duration)> {
     const BLOCK: usize = 4096;
-    const SAMPLES: usize = 200;
+    const SAMPLES: usize = 10_000;
     let mut file = tempfile::tempfile_in(dir)
         .with_context(|| format!("cannot make a file in {}", dir.display()))?;
     file.write_all(&vec![0; BLOCK * SAMPLES])?;
@@ -63,7 +63,7 @@ pub(crate) fn sync_time(dir: &Path) -> Result<Duration> {
         file.sync_data()?;
         samples.push(started.elapsed());
     }
-    percentile(&mut samples, 50).context("no sync was timed")
+    percentile(&mut samples, 500).zip(percentile(&mut samples, 999)).context("no sync was timed")
 }
 
 /// Lets this process, and the servers that it starts from now on, each open `count` files.

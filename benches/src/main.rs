@@ -7,7 +7,7 @@
 //! *run* starts a fresh server with its default settings, warms it up and measures it. A *pair* is
 //! a run of nats-server followed by a run of gnatwire. The result is the median of the pairs'
 //! ratios. A workload is not told which server it drives, so it cannot favour either.
-//! A *trial* is the exception: one run of gnatwire alone, against absolute limits.
+//! A *contrast* pairs two ways of running gnatwire, and a *trial* is one run against absolute limits.
 //!
 //! A run that loses, repeats, reorders or damages a message ends the program with an error. A
 //! missed target does not: the table reports it.
@@ -17,12 +17,14 @@
 //! - [`workloads`]: the table of workloads, and one file for each kind.
 //! - [`load`]: the load generator's sockets, frames and checks.
 //! - [`contender`], [`host`]: starting a server, and what the operating system knows about it.
-//! - [`measure`], [`statistics`], [`report`]: from readings to the table.
+//! - [`measure`], [`statistics`], [`report`], [`page`], [`chart`]: from readings to the table.
 
+mod chart;
 mod contender;
 mod host;
 mod load;
 mod measure;
+mod page;
 mod report;
 mod statistics;
 mod workloads;
@@ -37,7 +39,7 @@ use clap::Parser;
 use crate::contender::Contender;
 use crate::measure::Readings;
 use crate::report::{Pair, Setting};
-use crate::workloads::{TRIALS, WORKLOADS, Workload};
+use crate::workloads::{CONTRASTS, TRIALS, WORKLOADS};
 
 /// Runs workloads on gnatwire and nats-server side by side, and prints the ratios.
 #[derive(Debug, Parser)]
@@ -49,13 +51,21 @@ struct Arguments {
     /// The nats-server binary
     #[arg(long, value_name = "PATH", required_unless_present = "list")]
     rival: Option<PathBuf>,
+    /// The `nats` command
+    #[arg(long, value_name = "PATH", default_value = "nats")]
+    nats: PathBuf,
+
+    /// Write the results into this page, and their chart beside it
+    #[arg(long, value_name = "FILE")]
+    page: Option<PathBuf>,
+
     /// Runs of each server per workload; figures to publish need at least 5
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=1000))]
     pairs: u16,
     /// Seconds that a run measures for, after its warm-up
     #[arg(long, value_name = "S", default_value = "1.5", value_parser = parse_seconds)]
     seconds: Duration,
-    /// Where JetStream's stores are made and removed; up to 4 GB [default: beside this program]
+    /// Where JetStream's stores are made and removed; up to 6 GB [default: beside this program]
     #[arg(long, value_name = "DIR")]
     store_dir: Option<PathBuf>,
     /// List the workloads and exit
@@ -73,18 +83,26 @@ fn parse_seconds(text: &str) -> Result<Duration> {
 }
 
 fn main() -> Result<()> {
-    let Arguments { gnatwire, rival, pairs, seconds, store_dir, list, workloads: names } =
-        Arguments::parse();
+    let Arguments {
+        gnatwire,
+        rival,
+        nats,
+        page,
+        pairs,
+        seconds,
+        store_dir,
+        list,
+        workloads: names,
+    } = Arguments::parse();
     let mut out = io::stdout().lock();
     if list {
         for (name, title) in workloads::list() {
-            writeln!(out, "{name:<16}{title}")?;
+            writeln!(out, "{name:<20}{title}")?;
         }
         return Ok(());
     }
     let is_chosen = |name: &str| names.is_empty() || names.contains(&name);
-    let workloads: Vec<&Workload> =
-        WORKLOADS.iter().filter(|workload| is_chosen(workload.name)).collect();
+
     // Not the system's temporary folder, which may be in memory.
     let stores = match store_dir {
         Some(dir) => std::path::absolute(dir)?,
@@ -93,8 +111,8 @@ fn main() -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("warning: a debug build of the load generator is too slow to load a server");
     }
-    let rival = Contender::new(rival.context("--rival is required")?, &stores)?;
-    let gnatwire = Contender::new(gnatwire.context("--gnatwire is required")?, &stores)?;
+    let rival = Contender::new(rival.context("--rival is required")?, &stores, &nats)?;
+    let gnatwire = Contender::new(gnatwire.context("--gnatwire is required")?, &stores, &nats)?;
     let setting = Setting {
         rival: rival.version(),
         gnatwire: gnatwire.version(),
@@ -104,26 +122,49 @@ fn main() -> Result<()> {
         duration: seconds,
     };
 
-    // The table waits for the end, so that progress lines do not cut through it on a terminal.
-    let mut text = report::header(&setting);
-    for (index, workload) in workloads.iter().enumerate() {
-        eprintln!("[{}/{}] {}: {}", index + 1, workloads.len(), workload.name, workload.title);
-        let results = (1..=pairs).map(|pair| {
-            let run = |label: &str, contender: &Contender| -> Result<Readings> {
-                let readings = (workload.run)(contender, seconds)
-                    .with_context(|| format!("{} failed on {label}, pair {pair}", workload.name))?;
-                eprintln!("  {pair}/{pairs} {label:<11}  {readings}");
-                Ok(readings)
-            };
-            Ok(Pair { rival: run("nats-server", &rival)?, gnatwire: run("gnatwire", &gnatwire)? })
-        });
-        text += &report::rows(workload, &results.collect::<Result<Vec<Pair>>>()?)?;
+    let (header, mut table) = (report::header(&setting), String::new());
+    let mut keep = |rows: String| {
+        table += &rows;
+        page.as_ref().map_or(Ok(()), |page| page::update(page, &header, &rows))
+    };
+    for workload in WORKLOADS.iter().filter(|it| is_chosen(it.name)) {
+        let run = |is_ours| (workload.run)(if is_ours { &gnatwire } else { &rival }, seconds);
+        keep(report::rows(
+            workload,
+            &alternate(workload.name, pairs, ["nats-server", "gnatwire"], run)?,
+        )?)?;
     }
-    for trial in TRIALS.iter().filter(|trial| is_chosen(trial.name)) {
-        eprintln!("{}: {}", trial.name, trial.title);
+    for contrast in CONTRASTS.iter().filter(|it| is_chosen(it.name)) {
+        let (pairs, run) =
+            (contrast.pairs.min(if pairs < 5 { pairs } else { u16::MAX }), |is_second| {
+                (contrast.run)(&gnatwire, is_second)
+            });
+        keep(report::contrast_rows(
+            contrast,
+            &alternate(contrast.name, pairs, ["first", "second"], run)?,
+        )?)?;
+    }
+    for trial in TRIALS.iter().filter(|it| is_chosen(it.name)) {
         let readings = (trial.run)(&gnatwire).with_context(|| format!("{} failed", trial.name))?;
-        eprintln!("  {readings}");
-        text += &report::trial_rows(trial, &readings)?;
+        eprintln!("{}: {readings}", trial.name);
+        keep(report::trial_rows(trial, &readings)?)?;
     }
-    Ok(out.write_all(text.as_bytes())?)
+    // The table waits for the end, so that progress lines do not cut through it on a terminal.
+    Ok(write!(out, "{header}{}{table}", report::TABLE_HEAD)?)
+}
+
+fn alternate(
+    name: &str,
+    pairs: u16,
+    labels: [&str; 2],
+    run: impl Fn(bool) -> Result<Readings>,
+) -> Result<Vec<Pair>> {
+    let side = |pair, is_second: bool| {
+        let (label, started) = (labels[usize::from(is_second)], std::time::Instant::now());
+        let readings =
+            run(is_second).with_context(|| format!("{name} failed on {label}, pair {pair}"))?;
+        eprintln!("{name} {pair}/{pairs} {label:<11} [{:.0?}] {readings}", started.elapsed());
+        anyhow::Ok(readings)
+    };
+    (1..=pairs).map(|pair| Ok([side(pair, false)?, side(pair, true)?])).collect()
 }

@@ -9,14 +9,18 @@ pub(crate) struct Measure {
     pub(crate) unit: Unit,
 }
 
+impl Measure {
+    pub(crate) const fn time(name: &'static str) -> Self {
+        Self { name, unit: Unit::Nanoseconds }
+    }
+}
+
 /// What a reading counts, which also decides whether more is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
     Nanoseconds,
     Bytes,
     PerSecond,
-    /// Of some other cost.
-    Percent,
     /// Of something that should not happen.
     Count,
 }
@@ -25,7 +29,7 @@ impl Unit {
     /// How many times better `ours` is than `theirs`.
     pub(crate) fn advantage(self, ours: f64, theirs: f64) -> f64 {
         match self {
-            Self::Nanoseconds | Self::Bytes | Self::Percent | Self::Count => theirs / ours,
+            Self::Nanoseconds | Self::Bytes | Self::Count => theirs / ours,
             Self::PerSecond => ours / theirs,
         }
     }
@@ -36,7 +40,7 @@ impl Unit {
             Self::Nanoseconds => [(1.0, "ns"), (1e3, "µs"), (1e6, "ms"), (1e9, "s")],
             Self::Bytes => [(1.0, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB")],
             Self::PerSecond => [(1.0, "/s"), (1e3, "k/s"), (1e6, "M/s"), (1e9, "G/s")],
-            Self::Percent => [(1.0, "%"); 4],
+
             Self::Count => [(1.0, "times"); 4],
         };
         larger.into_iter().rfind(|(divisor, _)| value >= *divisor).unwrap_or(smallest)

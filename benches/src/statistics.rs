@@ -19,9 +19,9 @@ impl Summary {
     }
 }
 
-/// The smallest sample that at least `percent` percent of `samples` do not exceed (nearest rank).
-pub(crate) fn percentile<T: Copy + Ord>(samples: &mut [T], percent: usize) -> Option<T> {
-    let index = (samples.len() * percent).div_ceil(100).saturating_sub(1);
+/// The smallest sample that at least `per_mille` thousandths of `samples` do not exceed (nearest rank).
+pub(crate) fn percentile<T: Copy + Ord>(samples: &mut [T], per_mille: usize) -> Option<T> {
+    let index = (samples.len() * per_mille).div_ceil(1000).saturating_sub(1);
     (index < samples.len()).then(|| *samples.select_nth_unstable(index).1)
 }
 
@@ -43,11 +43,11 @@ mod tests {
     #[test]
     fn percentiles_take_the_nearest_rank() {
         let mut samples: Vec<u32> = (1..=1000).rev().collect();
-        assert_eq!(percentile(&mut samples, 50), Some(500));
-        assert_eq!(percentile(&mut samples, 99), Some(990));
-        assert_eq!(percentile(&mut samples, 100), Some(1000));
-        assert_eq!(percentile(&mut [30, 10, 20], 50), Some(20));
-        assert_eq!(percentile(&mut [30, 10, 20], 99), Some(30));
+        assert_eq!(percentile(&mut samples, 500), Some(500));
+        assert_eq!(percentile(&mut samples, 990), Some(990));
+        assert_eq!(percentile(&mut samples, 1000), Some(1000));
+        assert_eq!(percentile(&mut [30, 10, 20], 500), Some(20));
+        assert_eq!(percentile(&mut [30, 10, 20], 990), Some(30));
     }
 
     #[test]

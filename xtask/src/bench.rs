@@ -1,4 +1,5 @@
-//! `cargo xtask bench`: gets both servers ready and hands over to `gnatwire-bench`.
+//! `cargo xtask bench`: gets both servers ready and hands over to `gnatwire-bench`. A whole run
+//! rewrites the figures in `docs/performance.md`.
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -9,9 +10,15 @@ use crate::install::Tool;
 use crate::workspace::Workspace;
 
 pub(crate) fn run(workspace: &Workspace, args: &[OsString]) -> Result<bool> {
-    let rival = Tool::Rival.install(workspace)?;
+    let (rival, nats) = (Tool::Rival.install(workspace)?, Tool::Nats.install(workspace)?);
     workspace.build(&["--release", "-p", "gnatwire-cli", "-p", "gnatwire-benches"])?;
-    let status = Command::new(workspace.binary("release", "gnatwire-bench"))
+    let mut command = Command::new(workspace.binary("release", "gnatwire-bench"));
+    if args.is_empty() {
+        command.arg("--page").arg(workspace.root.join("docs/performance.md"));
+    }
+    let status = command
+        .arg("--nats")
+        .arg(nats)
         .arg("--gnatwire")
         .arg(workspace.binary("release", "gnatwire"))
         .arg("--rival")

@@ -1,7 +1,7 @@
 //! Messages whose frames vary in length: JetStream's acknowledgements and deliveries.
 
 use anyhow::{Context, Result, ensure};
-use memchr::{memchr, memrchr};
+use memchr::{memchr, memmem, memrchr};
 
 use super::frame::{MessageId, NUMBER, Template};
 
@@ -9,21 +9,24 @@ use super::frame::{MessageId, NUMBER, Template};
 pub(crate) const STREAM: &str = "BENCH";
 const PUB_ACK_START: &[u8] = br#"{"stream":"BENCH","#;
 
-/// A `MSG` frame for sid 1, in the buffer that it arrived in.
+/// A `MSG` or `HMSG` frame, in the buffer that it arrived in.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Delivery<'a> {
     frame: &'a [u8],
-    /// The control line between `MSG ` and the space before the size.
+    /// The control line between the operation and the space before the last size.
     route: &'a [u8],
-    payload: &'a [u8],
+    /// With any headers.
+    pub(crate) payload: &'a [u8],
 }
 
 impl<'a> Delivery<'a> {
-    /// The frame at the start of `bytes`, which begin with `MSG `, if all of it is there.
+    /// The frame at the start of `bytes`, which begin with `MSG ` or `HMSG `, if all of it is there.
     #[inline]
     pub(crate) fn cut(bytes: &'a [u8]) -> Result<Option<Self>> {
         let Some(end) = memchr(b'\n', bytes) else { return Ok(None) };
-        let line = bytes[..end].strip_prefix(b"MSG ").and_then(|line| line.strip_suffix(b"\r"));
+        let line = bytes[usize::from(bytes[0] == b'H')..end]
+            .strip_prefix(b"MSG ")
+            .and_then(|line| line.strip_suffix(b"\r"));
         let parts = line.and_then(|line| {
             let space = line.iter().rposition(|byte| *byte == b' ')?;
             Some((&line[..space], u32::try_from(decimal(&line[space + 1..])?).ok()?))
@@ -37,6 +40,36 @@ impl<'a> Delivery<'a> {
 
     pub(crate) fn len(&self) -> usize {
         self.frame.len()
+    }
+
+    /// The number that its subject ends with.
+    pub(crate) fn number(&self) -> Result<u64> {
+        let subject = self.route.split(|byte| *byte == b' ').next();
+        subject
+            .and_then(|it| decimal(it.rsplit(|byte| *byte == b'.').next()?))
+            .with_context(|| unexpected("subject", self.frame))
+    }
+
+    /// Its reply subject.
+    pub(crate) fn reply(&self) -> Option<&'a [u8]> {
+        self.route.split(|byte| *byte == b' ').nth(2).filter(|it| it.starts_with(b"$JS."))
+    }
+
+    /// Fails unless its headers or its payload hold `part`.
+    pub(crate) fn expect(&self, part: &str) -> Result<()> {
+        ensure!(
+            memmem::find(self.payload, part.as_bytes()).is_some(),
+            unexpected(&format!("answer, with no {part}"), self.frame)
+        );
+        Ok(())
+    }
+
+    /// Fails if it is a refusal of JetStream's.
+    pub(crate) fn expect_success(&self) -> Result<()> {
+        let is_good =
+            self.payload.starts_with(b"{") && memmem::find(self.payload, b"\"error\"").is_none();
+        ensure!(is_good, unexpected("answer", self.frame));
+        Ok(())
     }
 
     /// Reads a successful PubAck on a subject of `inbox` and a [`NUMBER`]. Returns that number,

@@ -75,7 +75,7 @@ impl Inbox {
     ) -> Result<Option<Event>> {
         loop {
             let bytes = &self.buffer[self.start..self.end];
-            if !bytes.starts_with(b"MSG ") {
+            if !bytes.starts_with(b"MSG ") && !bytes.starts_with(b"HMSG ") {
                 return self.next_line();
             }
             let Some(delivery) = Delivery::cut(bytes)? else { return Ok(None) };

@@ -9,12 +9,15 @@
 //! - [`delivery`]: JetStream's frames, which vary in length and so must be read after all.
 //! - [`ledger`]: checks the count and order of the identities.
 //! - [`connection`]: a client socket.
+//! - [`pipeline`]: many requests of any kind, with a number of them in flight.
 
 pub(crate) mod connection;
 pub(crate) mod delivery;
 pub(crate) mod frame;
 pub(crate) mod inbox;
 pub(crate) mod ledger;
+pub(crate) mod pipeline;
+mod socket;
 
 #[cfg(test)]
 mod tests;

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use gnatwire_testkit::ServerProcess;
+use gnatwire_testkit::certificates::Authority;
 use rustix::event::{PollFd, Timespec, poll};
 
 use super::churn::Churn;
@@ -39,7 +40,7 @@ const MOST_MESSAGES: u64 = 1_000_000_000;
 
 /// The shape of the traffic.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Flood {
+pub(super) struct Flood<'a> {
     /// Each publisher and each subscriber has a connection of its own.
     pub(super) publishers: usize,
     pub(super) audience: Audience,
@@ -50,11 +51,26 @@ pub(super) struct Flood {
     pub(super) payload: usize,
     /// Whether a [`Churn`] runs beside the traffic.
     pub(super) churn: bool,
+    /// With TLS, the authority of the server's certificate.
+    pub(super) authority: Option<&'a str>,
 }
 
-impl Flood {
+impl Flood<'_> {
     pub(super) fn run(self, contender: &Contender, duration: Duration) -> Result<Readings> {
         contender.with_server(None, |server| self.run_between(server, server, duration))
+    }
+
+    /// With TLS on every connection.
+    pub(super) fn run_secured(self, contender: &Contender, duration: Duration) -> Result<Readings> {
+        let (authority, dir) = (Authority::new(), tempfile::tempdir()?);
+        let (certificate, key) = authority.issue(&["127.0.0.1"]).write(dir.path(), "server");
+        let config = format!(
+            "tls {{ cert_file: '{}', key_file: '{}' }}",
+            certificate.display(),
+            key.display()
+        );
+        let flood = Flood { authority: Some(authority.pem()), ..self };
+        contender.with_server(Some(&config), |server| flood.run_between(server, server, duration))
     }
 
     /// With the publishers on `near` and the subscribers on `far`, which may be the same server.
@@ -102,8 +118,9 @@ struct Traffic {
 }
 
 impl Traffic {
-    fn connect(flood: Flood, server: SocketAddr, far: SocketAddr) -> Result<Self> {
-        let Flood { publishers, audience, distinct_sids, subjects, payload, churn } = flood;
+    fn connect(flood: Flood<'_>, server: SocketAddr, far: SocketAddr) -> Result<Self> {
+        let Flood { publishers, audience, distinct_sids, subjects, payload, churn, authority } =
+            flood;
         let (subject, filter) = match subjects {
             1 => ("bench".to_owned(), "bench"),
             _ => (format!("bench.{NUMBER}"), "bench.*"),
@@ -111,14 +128,17 @@ impl Traffic {
         let queue = if let Audience::OneOf(_) = audience { " workers" } else { "" };
         let subscribe = |index| {
             let sid = if distinct_sids { index } else { 1 };
-            let mut connection = Connection::subscribed_as(far, &format!("{filter}{queue}"), sid)?;
+            let mut connection = Connection::open_with(far, authority)?
+                .subscribe(&format!("{filter}{queue}"), sid)?;
             connection.accept(Template::new(&format!("MSG {subject} {sid}"), subjects, payload));
             Ok(connection)
         };
         let publish = Template::new(&format!("PUB {subject}"), subjects, payload);
         Ok(Self {
             churn: churn.then(|| Churn::start(server)).transpose()?,
-            publishers: (0..publishers).map(|_| Connection::open(server)).collect::<Result<_>>()?,
+            publishers: (0..publishers)
+                .map(|_| Connection::open_with(server, authority))
+                .collect::<Result<_>>()?,
             subscribers: (0..audience.subscribers()).map(subscribe).collect::<Result<_>>()?,
             batch: Batch::new(&publish, WRITE_BYTES),
             ledger: Ledger::new(publishers, audience),

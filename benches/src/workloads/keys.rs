@@ -14,12 +14,13 @@ use anyhow::{Result, bail, ensure};
 use gnatwire_testkit::{Client, Stop};
 
 use super::idle::MEMORY;
-use super::publish::{Content, Writers, expect_stored};
+use super::publish::{Content, TIME_PER_ACK, Writers, expect_stored};
 use super::pull::LONGEST_PHASE;
 use super::scale::REOPENING;
 use crate::contender::{Contender, Syncing};
 use crate::host::{disk_use, resident_memory};
 use crate::load::delivery::STREAM;
+use crate::load::pipeline::Pipeline;
 use crate::measure::{Measure, Readings, Unit};
 
 pub(super) const PEAK_DISK: Measure = Measure { name: "most disk in use", unit: Unit::Bytes };
@@ -27,6 +28,9 @@ pub(super) const FINAL_DISK: Measure = Measure { name: "disk in use at rest", un
 const EARLY_DISK: Measure = Measure { name: "most in the first fifth", unit: Unit::Bytes };
 const WRITING: Measure = Measure { name: "writing", unit: Unit::Nanoseconds };
 
+pub(super) const TIME_PER_GET: Measure = Measure::time("time per get");
+
+const GETS: u64 = 100_000;
 const KEYS: u64 = 1_000_000;
 const VALUE: usize = 64;
 const OVERWRITES: u64 = 10_000_000;
@@ -41,7 +45,7 @@ const BUCKET: &str = r#""subjects":["$KV.bench.>"],"storage":"file","max_msgs_pe
 
 pub(super) fn memory(contender: &Contender) -> Result<Readings> {
     contender.with_jetstream(Syncing::Default, |server| {
-        let writing = fill(server.addr())?;
+        let writing = fill(server.addr(), KEYS)?;
         read(server.addr(), KEYS / 2)?;
         thread::sleep(SETTLE);
         let memory = resident_memory(server.pid())?;
@@ -51,7 +55,7 @@ pub(super) fn memory(contender: &Contender) -> Result<Readings> {
 
 pub(super) fn restart(contender: &Contender) -> Result<Readings> {
     contender.with_jetstream(Syncing::Default, |server| {
-        fill(server.addr())?;
+        fill(server.addr(), KEYS)?;
         let killed = Instant::now();
         server.restart(Stop::Kill)?;
         let (mut client, _) = read(server.addr(), KEYS / 2)?;
@@ -84,17 +88,38 @@ pub(super) fn overwrite(contender: &Contender) -> Result<Readings> {
     })
 }
 
+/// `keys` are written, and then got at random, with 100 gets in flight.
+pub(super) fn gets(contender: &Contender, keys: u64) -> Result<Readings> {
+    contender.with_jetstream(Syncing::Default, |server| {
+        let put = fill(server.addr(), keys)?.as_nanos() as f64 / keys as f64;
+        // Another order than they were written in.
+        let key = |number: u64| {
+            format!("{KEY}{:07}", (number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20) % keys)
+        };
+        let get = Pipeline::open(server.addr())?.run(
+            (GETS, 100),
+            |n, out| out.request(n, format_args!("$JS.API.DIRECT.GET.{STREAM}.{}", key(n)), ""),
+            |entry, _| entry.expect(&key(entry.number()?)),
+        )?;
+        Ok(Readings(vec![
+            (TIME_PER_GET, get),
+            (TIME_PER_ACK, put),
+            (MEMORY, resident_memory(server.pid())? as f64),
+        ]))
+    })
+}
+
 fn start(server: SocketAddr, keys: u64) -> Result<Writers> {
     let content = Content { settings: BUCKET, subject: KEY, keys: Some(keys), payload: VALUE };
     Writers::start_with(content, server, 1, 4_000)
 }
 
 /// Writes every key, and returns how long that took.
-fn fill(server: SocketAddr) -> Result<Duration> {
-    let (mut writers, started) = (start(server, KEYS)?, Instant::now());
-    let stored = writers.write(KEYS, LONGEST_PHASE)?;
+fn fill(server: SocketAddr, keys: u64) -> Result<Duration> {
+    let (mut writers, started) = (start(server, keys)?, Instant::now());
+    let stored = writers.write(keys, LONGEST_PHASE)?;
     let writing = started.elapsed();
-    ensure!(stored == KEYS, "only {stored} keys were stored in {LONGEST_PHASE:?}");
+    ensure!(stored == keys, "only {stored} keys were stored in {LONGEST_PHASE:?}");
     writers.finish(server)?;
     Ok(writing)
 }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use gnatwire_testkit::Client;
-use rustix::event::{PollFd, Timespec, poll};
 
 use super::WARM_UP;
 use crate::contender::{Contender, Syncing};
@@ -18,6 +17,7 @@ use crate::host::cpu_time;
 use crate::load::connection::{Connection, PATIENCE};
 use crate::load::delivery::STREAM;
 use crate::load::frame::{MessageId, NUMBER, Template};
+use crate::load::pipeline::scatter;
 use crate::measure::{Measure, Readings, Unit};
 
 pub(super) const TIME_PER_ACK: Measure =
@@ -78,13 +78,11 @@ impl Content {
         payload: PAYLOAD,
     };
     const KEY_DIGITS: usize = 7;
-    /// A prime, so that stepping by it visits every key, and never two neighbours in a row.
-    const KEY_STEP: u64 = 618_031;
 
     /// Writes the key of the message at `sequence` into its frame.
     fn stamp_key(&self, sequence: u64, frame: &mut [u8]) {
         let Some(keys) = self.keys else { return };
-        let mut key = sequence * Self::KEY_STEP % keys;
+        let mut key = scatter(sequence, keys);
         for digit in frame["PUB ".len() + self.subject.len()..][..Self::KEY_DIGITS].iter_mut().rev()
         {
             (*digit, key) = (b'0' + (key % 10) as u8, key / 10);
@@ -188,12 +186,8 @@ impl Writers {
             ready.push(0);
             return Ok(());
         }
-        let mut interests: Vec<PollFd<'_>> =
-            self.writers.iter().map(|writer| writer.connection.interest()).collect();
-        let timeout = Timespec::try_from(PATIENCE)?;
-        let count = rustix::io::retry_on_intr(|| poll(&mut interests, Some(&timeout)))?;
-        ensure!(count > 0, "lost: {} PubAcks never arrived", self.sent - self.acked);
-        ready.extend((0..interests.len()).filter(|&index| !interests[index].revents().is_empty()));
+        *ready = Connection::ready(self.writers.iter().map(|writer| &writer.connection), PATIENCE)?;
+        ensure!(!ready.is_empty(), "lost: {} PubAcks never arrived", self.sent - self.acked);
         Ok(())
     }
 

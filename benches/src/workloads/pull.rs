@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use gnatwire_testkit::Client;
 
-use super::publish::{PAYLOAD, Writers};
+use super::publish::{Content, PAYLOAD, Writers};
 use crate::contender::{Contender, Syncing};
 use crate::host::cpu_time;
 use crate::load::connection::{Connection, PATIENCE};
@@ -45,6 +45,25 @@ pub(super) fn run(contender: &Contender, duration: Duration) -> Result<Readings>
             (TIME_PER_MESSAGE, elapsed.as_nanos() as f64 / messages),
             (CPU_PER_MESSAGE, cpu.as_nanos() as f64 / messages),
         ]))
+    })
+}
+
+/// A work queue, with a producer that has 1,000 in flight while the consumer drains it.
+pub(super) fn work_queue(contender: &Contender) -> Result<Readings> {
+    const JOBS: u64 = 200_000;
+    contender.with_jetstream(Syncing::Default, |server| {
+        let settings = r#""subjects":["bench"],"retention":"workqueue""#;
+        let mut writers =
+            Writers::start_with(Content { settings, ..Content::PLAIN }, server.addr(), 1, 1000)?;
+        let (mut reader, started) = (Reader::start(server.addr())?, Instant::now());
+        let producer = std::thread::spawn(move || writers.write(JOBS, LONGEST_PHASE));
+        let counts = (reader.read(JOBS, LONGEST_PHASE)?, super::join(producer.join())?);
+        let (elapsed, state) = (
+            started.elapsed(),
+            &reader.control.api(&format!("STREAM.INFO.{STREAM}"), "")?["state"],
+        );
+        ensure!(counts == (JOBS, JOBS) && state["messages"] == 0, "{counts:?} jobs left {state}");
+        Ok(Readings(vec![(TIME_PER_MESSAGE, elapsed.as_nanos() as f64 / JOBS as f64)]))
     })
 }
 

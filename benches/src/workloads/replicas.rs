@@ -23,7 +23,7 @@ pub(super) const OUTAGE: Measure =
 pub(super) const SILENT_OUTAGE: Measure =
     Measure { name: "the same, paused with SIGSTOP", unit: Unit::Nanoseconds };
 
-const REPLICATED: Content = Content {
+pub(super) const REPLICATED: Content = Content {
     settings: r#""subjects":["bench"],"storage":"file","num_replicas":3"#,
     ..Content::PLAIN
 };
@@ -84,7 +84,7 @@ pub(super) fn trial(contender: &Contender) -> Result<Readings> {
 }
 
 /// Creates the stream, waits until its replicas are current, and returns its leader.
-fn create(cluster: &ProcessCluster) -> Result<usize> {
+pub(super) fn create(cluster: &ProcessCluster) -> Result<usize> {
     let config = format!(r#"{{"name":"{STREAM}",{}}}"#, REPLICATED.settings);
     let attempt = || {
         let mut client = Client::connect(cluster.addr(0))?;

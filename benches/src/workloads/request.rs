@@ -49,11 +49,11 @@ pub(super) fn run(contender: &Contender, duration: Duration) -> Result<Readings>
         responder.flush()?;
         requester.flush()?;
 
-        let mut nanoseconds = |percent: usize| {
-            let sample = percentile(&mut samples, percent).context("no request was timed");
+        let mut nanoseconds = |per_mille: usize| {
+            let sample = percentile(&mut samples, per_mille).context("no request was timed");
             sample.map(|time| time.as_nanos() as f64)
         };
-        Ok(Readings(vec![(P99, nanoseconds(99)?), (P50, nanoseconds(50)?)]))
+        Ok(Readings(vec![(P99, nanoseconds(990)?), (P50, nanoseconds(500)?)]))
     })
 }
 

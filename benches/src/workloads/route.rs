@@ -15,7 +15,7 @@ use crate::measure::Readings;
 const LISTENING: &str = "Listening for route connections on ";
 const PROBE_INTERVAL: Duration = Duration::from_millis(5);
 
-pub(super) fn run(flood: Flood, contender: &Contender, duration: Duration) -> Result<Readings> {
+pub(super) fn run(flood: Flood<'_>, contender: &Contender, duration: Duration) -> Result<Readings> {
     let config =
         |routes| format!("cluster {{ name: bench, listen: \"127.0.0.1:-1\", routes: [{routes}] }}");
     contender.with_server(Some(&config(String::new())), |near| {
