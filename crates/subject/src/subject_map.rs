@@ -14,6 +14,9 @@ use node::Node;
 /// Neighbours are packed together, and what they start with is stored once, so an entry costs its
 /// value, the bytes that set it apart, and about eight more. Keys are not checked: any bytes will do.
 ///
+/// A clone costs next to nothing: the two maps share their entries, and a change copies the few thousand
+/// that lie around it.
+///
 /// ```
 /// use gnatwire_subject::{Filter, SubjectMap};
 ///
@@ -57,20 +60,29 @@ impl<V> SubjectMap<V> {
 
     /// The value of `subject`, to change.
     #[inline]
-    pub fn get_mut(&mut self, subject: &[u8]) -> Option<&mut V> {
+    pub fn get_mut(&mut self, subject: &[u8]) -> Option<&mut V>
+    where
+        V: Clone,
+    {
         let leaf = self.root.leaf_mut(subject);
         leaf.search(subject).ok().map(|at| leaf.value_mut(at))
     }
 
     /// Sets the value of `subject`, and returns the one that it had.
-    pub fn insert(&mut self, subject: &[u8], value: V) -> Option<V> {
+    pub fn insert(&mut self, subject: &[u8], value: V) -> Option<V>
+    where
+        V: Clone,
+    {
         let old = self.root.insert(subject, value);
         self.len += usize::from(old.is_none());
         old
     }
 
     /// Takes `subject` out, and returns its value.
-    pub fn remove(&mut self, subject: &[u8]) -> Option<V> {
+    pub fn remove(&mut self, subject: &[u8]) -> Option<V>
+    where
+        V: Clone,
+    {
         self.root.remove(subject).inspect(|_| self.len -= 1)
     }
 

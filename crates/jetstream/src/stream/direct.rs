@@ -5,7 +5,7 @@ use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
 
 use super::provenance::Provenance;
-use super::{Stream, get, time_of};
+use super::{Input, Stream, get, time_of};
 use crate::outbox::Purpose;
 use crate::packet::Packet;
 
@@ -18,6 +18,8 @@ const MESSAGE_OVERHEAD: u64 = 192;
 const MAX_SUBJECTS: usize = 1024;
 /// The most subjects that it may have to look back through, for having later messages.
 const MAX_LOOKED_BACK: usize = 64 * MAX_SUBJECTS;
+/// How many inputs are looked through for gets, when one has had to wait for the disk.
+const LOOK_AHEAD: usize = 256;
 
 /// Why a direct get has no message to send.
 struct Failure(Status);
@@ -63,11 +65,42 @@ impl<'a> Progress<'a> {
     }
 }
 
+/// What follows the stream's name, which for a mirror may be its origin's.
+fn subject_asked_for<'a>(get: &Packet<'a>) -> Option<&'a [u8]> {
+    get.subject.get(PREFIX.len()..)?.splitn(2, |&byte| byte == b'.').nth(1)
+}
+
 impl Stream {
     pub(super) fn direct_get(&mut self, packet: &Packet<'_>) {
         if let Err(Failure(status)) = self.try_direct_get(packet) {
             self.send_status(packet.reply, status, &[]);
         }
+    }
+
+    /// If the last get had to wait for the disk, has that fetch what the next of the encoded `inputs` will
+    /// want, all at once. Returns how many bytes of inputs lie beyond those.
+    pub(crate) fn look_ahead(&mut self, mut inputs: &[u8]) -> usize {
+        if self.store.has_waited() {
+            let next = std::iter::from_fn(|| Packet::take(&mut inputs)).take(LOOK_AHEAD);
+            let gets = next.filter(|input| input.tag == Input::Direct as u8);
+            let wanted: Vec<_> = gets.filter_map(|get| self.guess(&get)).collect();
+            self.store.prefetch(&wanted);
+        }
+        inputs.len()
+    }
+
+    /// The message that a get would have now, if that takes no search.
+    fn guess(&mut self, get: &Packet<'_>) -> Option<Sequence> {
+        let request;
+        let subject = match subject_asked_for(get) {
+            Some(subject) => subject,
+            None => {
+                request = read_request::<GetMessageRequest>(get.payload, false).ok()?;
+                let Some(subject) = &request.last_by_subj else { return request.seq.map(Sequence) };
+                subject.as_bytes()
+            }
+        };
+        self.store.subject(subject).ok()?.map(|state| state.last)
     }
 
     fn try_direct_get(&mut self, packet: &Packet<'_>) -> Result<(), Failure> {
@@ -76,9 +109,7 @@ impl Stream {
             request =
                 read_request(packet.payload, false).or(Err(Failure(Status::MALFORMED_REQUEST)))?;
         }
-        // A mirror is asked under its origin's name too.
-        let names = packet.subject.get(PREFIX.len()..).unwrap_or_default();
-        let found = match names.splitn(2, |&byte| byte == b'.').nth(1) {
+        let found = match subject_asked_for(packet) {
             Some(_) if !get::is_empty(&request) || request.batch.is_some() => {
                 return Err(Failure(Status::BAD_DIRECT_REQUEST));
             }

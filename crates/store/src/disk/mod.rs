@@ -49,6 +49,12 @@ pub trait DiskFile: Debug + Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills `buffer`, stopping early only at the end of the file. Returns the bytes read.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// Fills `buffer` if it can without waiting for the device, and says whether it has. If not, it may
+    /// start to fetch those bytes.
+    fn try_read_at(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        self.read_at(offset, buffer).is_ok_and(|read| read == buffer.len())
+    }
     /// Writes all of `bytes`.
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Grows the file to at least `end` bytes, so that no write from `start` to there can fail for

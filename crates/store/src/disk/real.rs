@@ -100,6 +100,18 @@ impl DiskFile for RealFile {
         Ok(done)
     }
 
+    #[cfg(target_os = "linux")]
+    fn try_read_at(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        use rustix::io::{Errno, ReadWriteFlags, preadv2};
+        let len = buffer.len();
+        match preadv2(&self.0, &mut [io::IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT) {
+            Ok(read) => read == len,
+            Err(Errno::AGAIN) => false,
+            // Not every file system can tell.
+            Err(_) => self.read_at(offset, buffer).is_ok_and(|read| read == len),
+        }
+    }
+
     #[cfg(unix)]
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         std::os::unix::fs::FileExt::write_all_at(&self.0, bytes, offset)

@@ -101,6 +101,11 @@ impl Page {
         name_at(&self.names, name)
     }
 
+    /// More than the [`name`](Entry::name) of any entry.
+    pub(crate) fn names_len(&self) -> usize {
+        self.names.len()
+    }
+
     pub(crate) fn summary(&self) -> Summary {
         let mut names = Fields(&self.names);
         Summary::of(std::iter::from_fn(|| names.u16().and_then(|len| names.take(len.into()))))

@@ -66,14 +66,45 @@ impl Chunk {
         std::iter::successors(self.next(0), |&at| self.next(at + 1))
     }
 
+    fn words(&self) -> [u64; WORDS] {
+        let mut words = [0; WORDS];
+        match self {
+            Self::Run(run) => {
+                let below = |end: u16, word: usize| {
+                    let bits = usize::from(end).saturating_sub(word * 64) as u32;
+                    !u64::MAX.unbounded_shl(bits)
+                };
+                words = std::array::from_fn(|word| below(run.end, word) & !below(run.start, word));
+            }
+            Self::List(list) => {
+                list.iter().for_each(|at| words[usize::from(at / 64)] |= 1 << (at % 64));
+            }
+            Self::Bits(_, bits) => words = **bits,
+        }
+        words
+    }
+
+    /// What is left without the members of `other`, if anything is.
+    fn without(&self, other: &Self) -> Option<Self> {
+        let (own, other) = (self.words(), other.words());
+        let words: [u64; WORDS] = std::array::from_fn(|word| own[word] & !other[word]);
+        let len = words.iter().map(|word| word.count_ones() as u16).sum();
+        let mut left = Self::Bits(len, words.into());
+        let first = left.next(0)?;
+        if left.rank(first + len) == left.len() {
+            left = Self::Run(first..first + len);
+        } else if left.len() <= FEW {
+            left.reshape();
+        }
+        Some(left)
+    }
+
     /// Turns it into a list or a bitmap, whichever suits its size.
     fn reshape(&mut self) {
         *self = if self.len() <= FEW {
             Self::List(self.members().collect())
         } else {
-            let mut words = Box::new([0; WORDS]);
-            self.members().for_each(|at| words[usize::from(at / 64)] |= 1 << (at % 64));
-            Self::Bits(self.len() as u16, words)
+            Self::Bits(self.len() as u16, self.words().into())
         };
     }
 
@@ -160,6 +191,36 @@ impl SequenceSet {
         }
         self.bounds = self.first().unwrap_or(seq)..seq + 1;
         self.len += 1;
+    }
+
+    /// `run` is above every member.
+    pub(crate) fn push_run(&mut self, run: Range<u64>) {
+        let mut from = run.start;
+        while from < run.end {
+            self.push(from);
+            from += 1;
+            let more = from.next_multiple_of(SPAN).min(run.end) - from;
+            if let Some(Chunk::Run(last)) = self.chunks.values_mut().next_back() {
+                last.end += more as u16;
+                (from, self.len) = (from + more, self.len + more);
+                self.bounds.end = from;
+            }
+        }
+    }
+
+    /// Removes the members that `other` has too.
+    pub(crate) fn subtract(&mut self, other: &Self) {
+        for (key, other) in &other.chunks {
+            let Some(own) = self.chunks.remove(key) else { continue };
+            let left = own.without(other);
+            self.len -= (own.len() - left.as_ref().map_or(0, Chunk::len)) as u64;
+            self.chunks.extend(left.map(|left| (*key, left)));
+        }
+        let first = self
+            .chunks
+            .first_key_value()
+            .and_then(|(key, it)| Some(key * SPAN + u64::from(it.next(0)?)));
+        self.bounds.start = first.unwrap_or(self.bounds.end);
     }
 
     pub(crate) fn remove(&mut self, seq: u64) -> bool {
@@ -306,6 +367,17 @@ mod tests {
                     let from = if seed % 4 == 0 { 0 } else { rng.u64(..=last) };
                     let seq = model.range(from..).next().copied().unwrap_or(from);
                     assert_eq!(set.remove(seq), model.remove(&seq));
+                }
+                if step % 1500 == 1499 {
+                    let (mut gone, mut from) =
+                        (SequenceSet::default(), rng.u64(..=last) * (seed % 2));
+                    for _ in 0..rng.u8(..40) {
+                        let run = from..from + rng.u64(..[3, 70, 5000][step as usize / 1500 % 3]);
+                        model.extract_if(run.clone(), |_| true).for_each(drop);
+                        from = run.end + rng.u64(..3);
+                        gone.push_run(run);
+                    }
+                    set.subtract(&gone);
                 }
                 let probe = rng.u64(..last + 9);
                 assert_eq!(set.contains(probe), model.contains(&probe));

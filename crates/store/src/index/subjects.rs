@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use gnatwire_subject::{Filter, SubjectMap};
-use slab::Slab;
 use smallvec::SmallVec;
 
+use super::slab::Slab;
 use crate::format::fields::{Fields, put_counted, put_number, put_numbers};
 
 /// In the map, this bit marks a key of the slab. Without it, the value is the sequence of the
@@ -15,7 +15,7 @@ const SEVERAL: u64 = 1 << 63;
 const MAX_LISTED: u64 = 65;
 
 /// The messages of one subject.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct History {
     pub(crate) count: u64,
     /// If not `listed`, these two may have been removed: the messages then lie between them.
@@ -206,15 +206,28 @@ impl Subjects {
     /// Returns whether that was the subject's last message.
     #[inline]
     pub(crate) fn remove(&mut self, subject: &[u8], seq: u64) -> bool {
+        self.shrink(subject, 1, |history| history.remove(seq))
+    }
+
+    pub(crate) fn remove_oldest(&mut self, subject: &[u8], count: u64) {
+        self.shrink(subject, count, |history| match history.listed {
+            true => (0..count).for_each(|_| history.remove(history.first)),
+            false => history.count -= count,
+        });
+    }
+
+    /// Has `remove` take `count` messages out, unless those are all. Returns whether they were.
+    #[inline]
+    fn shrink(&mut self, subject: &[u8], count: u64, remove: impl FnOnce(&mut History)) -> bool {
         let subjects = self.map.len();
         let Some(value) = self.map.get_mut(subject) else { return false };
-        let Some(key) = slab_key(*value).filter(|&key| self.several[key].count > 1) else {
+        let Some(key) = slab_key(*value).filter(|&key| self.several[key].count > count) else {
             self.changes.note(subject, subjects);
             self.forget(subject);
             return true;
         };
         let history = &mut self.several[key];
-        history.remove(seq);
+        remove(history);
         if std::mem::replace(&mut history.noted, self.changes.period) != self.changes.period {
             self.changes.note(subject, subjects);
         }
@@ -238,44 +251,23 @@ impl Subjects {
         }
     }
 
-    /// Writes all the subjects, or if it is allowed and shorter, those that changed since last time.
-    pub(crate) fn encode(&mut self, out: &mut Vec<u8>, whole: bool) {
+    /// All the subjects as they are now, or if it is allowed and shorter, those that changed since last
+    /// time. Nothing is copied yet.
+    pub(crate) fn snapshot(&mut self, whole: bool) -> Snapshot {
         let period = self.changes.period.wrapping_add(1).max(1);
         let fresh = Changes { names: Some(Vec::new()), period, ..Changes::default() };
         let changed = std::mem::replace(&mut self.changes, fresh).names.filter(|_| !whole);
-        out.push(u8::from(changed.is_none()));
-        let mut previous = Vec::new();
-        let mut put = |subject: &[u8], history: Option<&History>| {
-            let shared = previous.iter().zip(subject).take_while(|(a, b)| a == b).count();
-            let form = history.map_or(1, |it| if it.count == 1 && it.listed { 2 } else { 3 });
-            put_numbers(out, &[form, shared as u64]);
-            put_counted(out, &subject[shared..]);
-            if let Some(history) = history {
-                history.encode(out);
-            }
-            subject.clone_into(&mut previous);
-        };
-        if let Some(names) = changed {
-            let mut names = Fields(&names);
-            let mut names: Vec<_> = std::iter::from_fn(|| names.counted()).collect();
-            // In order, they share prefixes here and leaves of the map when they are read back.
-            names.sort_unstable();
-            names.dedup();
-            for subject in names {
-                put(subject, self.get(subject).as_deref());
-            }
-        } else {
-            self.walk(&[], |subject, history| put(subject, Some(history)));
-        }
-        out.push(0);
+        let subjects =
+            Self { map: self.map.clone(), several: self.several.share(), ..Self::default() };
+        Snapshot { subjects, changed }
     }
 
-    /// Whether the next [`encode`](Self::encode) will write them all in any case.
+    /// Whether the next [`snapshot`](Self::snapshot) will have them all in any case.
     pub(crate) fn all_changed(&self) -> bool {
         self.changes.names.is_none()
     }
 
-    /// Applies what [`encode`](Self::encode) wrote.
+    /// Applies what [`Snapshot::encode`] wrote.
     pub(crate) fn decode(&mut self, fields: &mut Fields<'_>) -> Option<()> {
         if fields.u8()? == 1 {
             *self = Self::default();
@@ -299,5 +291,42 @@ impl Subjects {
             self.set(&subject, history);
         }
         Some(())
+    }
+}
+
+/// The subjects of one checkpoint, to be encoded on any thread.
+pub(crate) struct Snapshot {
+    subjects: Subjects,
+    changed: Option<Vec<u8>>,
+}
+
+impl Snapshot {
+    pub(crate) fn encode(self, out: &mut Vec<u8>) {
+        let Self { subjects, changed } = self;
+        out.push(u8::from(changed.is_none()));
+        let mut previous = Vec::new();
+        let mut put = |subject: &[u8], history: Option<&History>| {
+            let shared = previous.iter().zip(subject).take_while(|(a, b)| a == b).count();
+            let form = history.map_or(1, |it| if it.count == 1 && it.listed { 2 } else { 3 });
+            put_numbers(out, &[form, shared as u64]);
+            put_counted(out, &subject[shared..]);
+            if let Some(history) = history {
+                history.encode(out);
+            }
+            subject.clone_into(&mut previous);
+        };
+        if let Some(names) = changed {
+            let mut names = Fields(&names);
+            let mut names: Vec<_> = std::iter::from_fn(|| names.counted()).collect();
+            // In order, they share prefixes here and leaves of the map when they are read back.
+            names.sort_unstable();
+            names.dedup();
+            for subject in names {
+                put(subject, subjects.get(subject).as_deref());
+            }
+        } else {
+            subjects.walk(&[], |subject, history| put(subject, Some(history)));
+        }
+        out.push(0);
     }
 }

@@ -6,8 +6,7 @@ use gnatwire_subject::Filter;
 use super::Store;
 use crate::format::control::Control;
 use crate::format::message;
-use crate::index::sequence_set::SequenceSet;
-use crate::index::subjects::Subjects;
+
 use crate::{Removed, Sequence, StoreError, Stored, Time};
 
 /// Sequences are below this.
@@ -154,31 +153,8 @@ impl Store {
     pub(super) fn strike(&mut self, card: usize, seq: u64, size: u64) {
         self.live.remove(seq);
         self.bytes -= size;
-        self.release_entry(card, size);
+        self.release_entries(card, 1, size);
         self.upkeep.removed(seq, size);
-    }
-
-    /// `reached` follows the progress, so that a purge that fails can still be recorded.
-    pub(super) fn take_all(
-        &mut self,
-        filter: Option<&Filter>,
-        below: u64,
-        reached: &mut u64,
-        count: &mut u64,
-    ) -> Result<(), StoreError> {
-        if filter.is_none() && self.live.next(below).is_none() {
-            (*reached, *count) = (below.min(self.last + 1), self.live.len());
-            self.upkeep.churn += self.bytes;
-            (self.live, self.subjects) = (SequenceSet::default(), Subjects::default());
-            self.bytes = 0;
-            self.drop_all_pages();
-        }
-        let filters = filter.map_or(&[][..], std::slice::from_ref);
-        while let Some(seq) = self.find_first(filters, *reached..below)? {
-            *count += u64::from(self.take(seq, false)?.is_some());
-            *reached = seq + 1;
-        }
-        Ok(())
     }
 
     /// If the page cannot be read now, the next removal or upkeep tries again.

@@ -13,12 +13,15 @@ use crate::format::batch::Position;
 use crate::format::fields::{Fields, put_counted, put_number, put_numbers};
 use crate::index::page::{Card, Changed};
 use crate::index::sequence_set::SequenceSet;
+use crate::index::subjects::Snapshot;
 use crate::{Sequence, StoreError, Time};
 
 /// A chain may outgrow its first frame by half, and by this much.
 const CHAIN_SLACK: u64 = 16 << 10;
 /// With more subjects than this, writing them all is not worth doing in a frame of changes.
 const MANY_SUBJECTS: usize = 1024;
+/// Rather than have more frames wait for their batches, a new chain takes their place.
+const MAX_PENDING_FRAMES: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Checkpoints {
@@ -38,6 +41,7 @@ pub(super) struct Checkpoints {
     pub(super) last: u64,
     /// Whether the next frame may build on the files as they are, or will be.
     pub(super) appendable: bool,
+    /// These three are of the durable chain.
     chain_len: u64,
     first_frame_len: u64,
     pub(super) last_frame_len: u64,
@@ -57,30 +61,69 @@ pub(super) struct Saving {
     pub(super) history_floor: u64,
     /// A checkpoint must not be durable before the messages that it tells of.
     pub(super) unsynced_segment: Option<u64>,
-    pub(super) need: Need,
-    /// The length of the chain that it takes the place of.
-    replaces: u64,
-    offset: u64,
-    bytes: Vec<u8>,
+    /// The bytes of the files that can go once it is durable.
+    pub(super) frees: u64,
+    /// Whether the first frame starts a new chain.
+    is_whole: bool,
+    frames: Vec<Frame>,
+    /// The length of the chain: before the job, and then after it.
+    chain_len: u64,
+    /// Those of the first and the last frame, after the job.
+    frame_lens: [u64; 2],
+}
+
+/// The subjects can be millions, so the job encodes them.
+struct Frame {
+    generation: u64,
+    before: Vec<u8>,
+    subjects: Snapshot,
+    after: Vec<u8>,
 }
 
 impl Saving {
-    /// The most by which it leaves the two files larger.
-    pub(super) fn growth(&self) -> u64 {
-        2 * (self.bytes.len() as u64).saturating_sub(self.replaces)
-    }
-
-    pub(super) fn run(&self, files: &LogFiles) -> io::Result<()> {
+    pub(super) fn run(&mut self, files: &LogFiles) -> io::Result<()> {
+        let (offset, replaces, mut bytes) = match self.is_whole {
+            true => (0, self.chain_len, Magic::Checkpoint.stamp(files.id)),
+            false => (self.chain_len, 0, Vec::new()),
+        };
+        for (at, Frame { generation, before, subjects, after }) in self.frames.drain(..).enumerate()
+        {
+            let start = bytes.len();
+            chain::put_frame(&mut bytes, generation, |out| {
+                out.extend(before);
+                subjects.encode(out);
+                out.extend(after);
+            });
+            self.frame_lens[at.min(1)..].fill((bytes.len() - start) as u64);
+        }
+        self.chain_len = offset + bytes.len() as u64;
         if let Some(segment) = self.unsynced_segment
             && let Some(file) = if_present(files.open(&segment_name(segment, Part::Data)))?
         {
             files.sync_segment(&*file)?;
         }
-        chain::write(files, self.offset, &self.bytes, self.need)
+        // It may use the last of the reserve if the files that then go will pay that back.
+        let pays = self.frees > 2 * (bytes.len() as u64).saturating_sub(replaces);
+        chain::write(files, offset, &bytes, if pays { Need::Freeing } else { Need::Routine })
     }
 }
 
 impl Checkpoints {
+    /// The frames that wait, if their batch is `settled`. No others may be being written.
+    pub(super) fn begin_saving(&mut self, settled: u64) -> Option<Saving> {
+        let saving = self.pending.take_if(|it| it.index <= settled)?;
+        self.saving = true;
+        Some(Saving { chain_len: self.chain_len, ..saving })
+    }
+
+    pub(super) fn saved(&mut self, saving: &Saving) {
+        (self.durable, self.index, self.last) = (saving.generation, saving.index, saving.last);
+        (self.chain_len, self.last_frame_len) = (saving.chain_len, saving.frame_lens[1]);
+        if saving.is_whole {
+            self.first_frame_len = saving.frame_lens[0];
+        }
+    }
+
     pub(super) fn is_busy(&self) -> bool {
         self.pending.is_some() || self.saving
     }
@@ -135,36 +178,35 @@ impl Store {
         let reserve = &files.shared.reserve;
         let is_long = state.chain_len > state.first_frame_len * 3 / 2 + CHAIN_SLACK
             && !(reserve.is_scarce() && reserve.room(Need::Routine) < state.first_frame_len);
+        let waiting = state.pending.as_ref().map_or(0, |pending| pending.frames.len());
         let whole = !state.appendable
-            || is_long
+            || (is_long && !state.is_busy())
+            || waiting >= MAX_PENDING_FRAMES
             || (self.subjects.all_changed() && self.subjects.len() > MANY_SUBJECTS);
-        let (offset, replaces, mut bytes) = match state.pending.take() {
-            _ if whole => (0, state.chain_len, Magic::Checkpoint.stamp(files.id)),
-            Some(pending) => (pending.offset, pending.replaces, pending.bytes),
-            None => (state.chain_len, 0, Vec::new()),
-        };
-        let (generation, before) = (state.captured + 1, bytes.len());
-        chain::put_frame(&mut bytes, generation, |out| self.encode_state(out, whole, &keys));
+        let earlier = state.pending.take().filter(|_| !whole);
+        let (is_whole, mut frames) =
+            earlier.map_or((whole, Vec::new()), |it| (it.is_whole, it.frames));
+        let generation = state.captured + 1;
+        frames.push(Frame {
+            generation,
+            before: self.encode_messages(whole),
+            subjects: self.subjects.snapshot(whole),
+            after: self.encode_blobs(whole, &keys),
+        });
 
-        let (state, index) = (&mut self.checkpoints, self.journal.closed);
-        state.last_frame_len = (bytes.len() - before) as u64;
-        state.chain_len = offset + bytes.len() as u64;
-        if whole {
-            state.first_frame_len = state.last_frame_len;
-        }
-        let (unsynced_segment, need) = (None, Need::Routine);
-        let last = self.last;
+        let state = &mut self.checkpoints;
         state.pending = Some(Saving {
-            index,
-            last,
+            index: self.journal.closed,
+            last: self.last,
             generation,
             segment: self.journal.tail.segment,
             history_floor: self.history.next_floor(),
-            unsynced_segment,
-            need,
-            replaces,
-            offset,
-            bytes,
+            unsynced_segment: None,
+            frees: 0,
+            is_whole,
+            frames,
+            chain_len: 0,
+            frame_lens: [0; 2],
         });
         (state.captured, state.replay_cost) = (generation, 0);
         (state.appendable, state.asked, state.notes_outstanding) = (true, false, false);
@@ -172,7 +214,10 @@ impl Store {
         self.serve_captures();
     }
 
-    fn encode_state(&mut self, out: &mut Vec<u8>, whole: bool, changed_keys: &[Vec<u8>]) {
+    /// All of a frame that comes before the subjects.
+    fn encode_messages(&mut self, whole: bool) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let out = &mut bytes;
         let (journal, first_time) = (&self.journal, self.first_time);
         put_numbers(out, &[journal.closed, journal.tail.segment, journal.tail.offset]);
         self.history.encode(out);
@@ -202,19 +247,22 @@ impl Store {
             }
         }
         out.push(0);
-        self.subjects.encode(out, whole);
+        bytes
+    }
 
-        let blobs = &self.checkpoints.blobs;
+    fn encode_blobs(&self, whole: bool, changed_keys: &[Vec<u8>]) -> Vec<u8> {
+        let (blobs, mut out) = (&self.checkpoints.blobs, Vec::new());
         let mut put = |key: &Vec<u8>| {
             out.push(if blobs.contains_key(key) { 2 } else { 1 });
-            put_counted(out, key);
-            blobs.get(key).inspect(|blob| put_counted(out, blob));
+            put_counted(&mut out, key);
+            blobs.get(key).inspect(|blob| put_counted(&mut out, blob));
         };
         match whole {
             true => blobs.keys().for_each(&mut put),
             false => changed_keys.iter().for_each(&mut put),
         }
         out.push(0);
+        out
     }
 
     fn decode_state(&mut self, frame: &[u8], cards: &mut Cards) -> Option<()> {

@@ -49,6 +49,10 @@ pub(super) struct InProgress {
 }
 
 impl InProgress {
+    pub(super) fn overlaps(&self, other: &Range<u64>) -> bool {
+        self.sequences.start < other.end && other.start < self.sequences.end
+    }
+
     pub(super) fn removed(&mut self, seq: u64, size: u64) {
         if self.sequences.contains(&seq) {
             self.removed.push((seq, size));

@@ -1,7 +1,7 @@
 //! Messages whose bytes are damaged: each is removed and listed, and costs nothing else.
 
 use super::Store;
-use crate::files::log_files::LogFiles;
+
 use crate::format::control::Control;
 use crate::index::subjects::Subjects;
 use crate::{Lost, Sequence, StoreError};
@@ -59,13 +59,13 @@ impl Store {
     /// there are any but the `expected`; after a failure nothing has changed.
     pub(super) fn recount(
         &mut self,
-        files: &LogFiles,
+
         expected: Option<&[u64]>,
     ) -> Result<Vec<(u64, u64)>, StoreError> {
         let (mut subjects, mut missing) = (Subjects::default(), Vec::new());
         let mut first_time = None;
         for (at, card) in self.pages.cards.iter().enumerate().filter(|(_, card)| card.live > 0) {
-            let page = self.peek_page(files, at)?;
+            let page = self.peek_page(at)?;
             let (mut unexplained, before) = (card.live_bytes, missing.len());
             for seq in self.live.members(card.sequences.clone()) {
                 let Some(entry) = page.find(seq) else {

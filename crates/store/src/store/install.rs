@@ -185,8 +185,8 @@ impl Store {
         (checkpoints.blobs, checkpoints.appendable, checkpoints.asked) =
             (capture.blobs, false, true);
         self.checkpoint(Vec::new());
-        let mut saving = self.checkpoints.pending.take().ok_or(StoreError::Stopped)?;
-        saving.need = Need::Freeing;
+        let mut saving = self.checkpoints.begin_saving(u64::MAX).ok_or(StoreError::Stopped)?;
+        saving.frees = u64::MAX;
         saving.run(files)?;
         files.shared.parent.as_ref().unwrap_or(&files.shared).installed.fetch_add(1, Relaxed);
         Ok(())

@@ -12,6 +12,8 @@ mod in_memory;
 mod install;
 mod journal;
 mod pages;
+mod prefetch;
+mod purge;
 mod reads;
 mod reclaim;
 mod recovery;

@@ -4,10 +4,10 @@ use std::sync::{Arc, LazyLock};
 
 use super::Store;
 use crate::files::log_files::{LogFiles, Part};
-use crate::files::{if_present, read_up_to};
+use crate::files::{if_present, read_noting, read_up_to};
 use crate::format::{checksum, message};
 use crate::index::page::{Card, Changed, ENTRY_LEN, Entry, Page, PageBuilder, Slot};
-use crate::{StoreError, Stored};
+use crate::{DiskFile, StoreError, Stored};
 
 /// A page closes once it spans this much of a segment, which bounds the work of building it again.
 pub(super) const MAX_SPAN: u64 = 2 << 20;
@@ -150,11 +150,11 @@ impl Store {
         card.page = Some(page);
     }
 
-    /// One of a card's messages has gone.
-    pub(super) fn release_entry(&mut self, at: usize, size: u64) {
+    /// `count` of a card's messages have gone, which have `size` together.
+    pub(super) fn release_entries(&mut self, at: usize, count: u32, size: u64) {
         let was_open = self.pages.is_open(at);
         let card = &mut self.pages.cards[at];
-        card.live -= 1;
+        card.live -= count;
         card.live_bytes -= size;
         card.changed = card.changed.max(Changed::LiveBytes);
         if card.live == 0 {
@@ -199,12 +199,11 @@ impl Store {
         {
             return None;
         }
-        let (place, mut bytes) = (card.entry_place(seq)?, [0; ENTRY_LEN]);
-        let file = files.cached(card.segment, Part::Index, LogFiles::open).ok()?;
-        file.read_at(place, &mut bytes).ok()?;
-        let is_in_span = |entry: &Entry| u64::from(entry.offset) < card.span.end - card.span.start;
-        let entry = Entry::decode(card.sequences.start, &bytes).filter(is_in_span)?;
-        (entry.seq == seq).then_some((at, entry))
+        let has_waited = &mut self.windows.has_waited;
+        read_entry(files, card, seq, |file, at, bytes| {
+            read_noting(file, at, bytes, has_waited).is_ok()
+        })
+        .map(|entry| (at, entry))
     }
 
     /// The page of the card that was last fetched.
@@ -265,7 +264,7 @@ impl Store {
                 let holes: Vec<_> = holes.filter(|&seq| page.find(seq).is_none()).collect();
                 return self.note_holes(&holes).map(|()| page);
             }
-            let missing = self.recount(files, None)?;
+            let missing = self.recount(None)?;
             missing.into_iter().for_each(|(seq, size)| self.report_loss(seq, size));
         }
         let card = &mut self.pages.cards[at];
@@ -287,16 +286,33 @@ impl Store {
     }
 
     /// A card's page, with no effect on the store.
-    pub(super) fn peek_page(&self, files: &LogFiles, at: usize) -> Result<Arc<Page>, StoreError> {
+    pub(super) fn peek_page(&self, at: usize) -> Result<Arc<Page>, StoreError> {
         let card = &self.pages.cards[at];
         if self.pages.is_open(at) {
             return Ok(Arc::new(self.pages.builder.page.clone()));
         }
-        if let Some(page) = card.page.clone().or_else(|| files.cached_page(card)) {
+        let (None, Some(files)) = (&card.page, &self.files) else {
+            return Ok(card.page.clone().unwrap_or_default());
+        };
+        if let Some(page) = files.cached_page(card) {
             return Ok(page);
         }
         Ok(Arc::new(read_page(files, card)?.map_or_else(|| rebuild_page(files, card), Ok)?))
     }
+}
+
+/// What the index file has where the entry of `seq` should be, if `read` gets it and it could be that.
+pub(super) fn read_entry(
+    files: &LogFiles,
+    card: &Card,
+    seq: u64,
+    read: impl FnOnce(&dyn DiskFile, u64, &mut [u8]) -> bool,
+) -> Option<Entry> {
+    let (place, mut bytes) = (card.entry_place(seq)?, [0; ENTRY_LEN]);
+    let file = files.cached(card.segment, Part::Index, LogFiles::open).ok()?;
+    let entry =
+        read(&*file, place, &mut bytes).then(|| Entry::decode(card.sequences.start, &bytes))??;
+    (entry.seq == seq && u64::from(entry.offset) < card.span.end - card.span.start).then_some(entry)
 }
 
 /// `None` if the index file does not have the page intact. That is no fault: it is never synced.

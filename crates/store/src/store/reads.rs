@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Store;
 use crate::files::log_files::{LogFiles, Part};
+use crate::files::read_noting;
 use crate::format::batch::Position;
 use crate::format::message;
 use crate::index::page::Entry;
@@ -25,11 +26,15 @@ struct Window {
 
 /// One for each of the last few readers, latest first. A window grows while it is read in order.
 #[derive(Default)]
-pub(super) struct Windows(Vec<Window>);
+pub(super) struct Windows {
+    all: Vec<Window>,
+    /// Whether a lone read has had to wait for the device.
+    pub(super) has_waited: bool,
+}
 
 impl Windows {
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.all.is_empty()
     }
 
     /// Makes the first window hold `wanted`, or what the file has of it. It reads nothing from `limit` on.
@@ -45,9 +50,9 @@ impl Windows {
             let range = &window.range;
             window.segment == segment && range.start <= wanted.start && wanted.end <= range.end
         };
-        match self.0.iter().position(holds) {
+        match self.all.iter().position(holds) {
             Some(0) => {}
-            Some(at) => self.0[..=at].rotate_right(1),
+            Some(at) => self.all[..=at].rotate_right(1),
             None => self.read(files, segment, wanted, limit)?,
         }
         Ok(())
@@ -63,15 +68,16 @@ impl Windows {
         let leads_here = |it: &Window| {
             it.segment == segment && (it.range.start..it.range.end + NEARBY).contains(&wanted.start)
         };
-        let continued = self.0.iter().position(leads_here);
-        let ahead = continued.map_or(0, |at| 4 * (self.0[at].range.end - self.0[at].range.start));
-        if continued.is_none() && self.0.len() < WINDOWS {
-            self.0.push(Window::default());
+        let continued = self.all.iter().position(leads_here);
+        let ahead =
+            continued.map_or(0, |at| 4 * (self.all[at].range.end - self.all[at].range.start));
+        if continued.is_none() && self.all.len() < WINDOWS {
+            self.all.push(Window::default());
         }
-        let at = continued.unwrap_or(self.0.len() - 1);
-        self.0[..=at].rotate_right(1);
+        let at = continued.unwrap_or(self.all.len() - 1);
+        self.all[..=at].rotate_right(1);
 
-        let window = &mut self.0[0];
+        let window = &mut self.all[0];
         let end = wanted.end.max(wanted.start + ahead.min(MAX_READ_AHEAD)).min(limit);
         let len = (end - wanted.start) as usize;
         if !(len..=len.max(MAX_READ_AHEAD as usize)).contains(&window.buffer.len()) {
@@ -79,14 +85,18 @@ impl Windows {
         }
         (window.segment, window.range) = (segment, wanted.start..wanted.start);
         let file = files.cached(segment, Part::Data, LogFiles::open)?;
-        window.range.end += file.read_at(wanted.start, &mut window.buffer[..len])? as u64;
+        let buffer = &mut window.buffer[..len];
+        window.range.end += match continued {
+            Some(_) => file.read_at(wanted.start, buffer)?,
+            None => read_noting(&*file, wanted.start, buffer, &mut self.has_waited)?,
+        } as u64;
         Ok(())
     }
 
     /// What the first window has from `offset` on.
     #[inline]
     fn shown(&self, offset: u64) -> &[u8] {
-        let bytes = self.0.first().and_then(|Window { range, buffer, .. }| {
+        let bytes = self.all.first().and_then(|Window { range, buffer, .. }| {
             buffer.get((offset - range.start) as usize..(range.end - range.start) as usize)
         });
         bytes.unwrap_or_default()

@@ -7,7 +7,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::checkpoint::Saving;
 use super::{Segment, Store};
 use crate::files::log_files::PACK;
 use crate::files::reserve::Need;
@@ -50,12 +49,10 @@ impl Store {
         Some(ready.map(|it| it.id).collect::<Vec<_>>()).filter(|ids| !ids.is_empty())
     }
 
-    /// A checkpoint may use the last of the reserve if the files that then go will pay that back.
-    pub(super) fn need_of(&self, saving: &Saving) -> Need {
-        let retired = &self.upkeep.retired;
-        let freed = retired.iter().map(|it| it.len).sum::<u64>();
-        let pays = freed > saving.growth() || retired.iter().any(|it| it.holds_erased);
-        if pays { Need::Freeing } else { Need::Routine }
+    /// The bytes that the next checkpoint lets go. An erased message is worth any number.
+    pub(super) fn retired_len(&self) -> u64 {
+        let worth = |it: &Retired| if it.holds_erased { u64::MAX } else { it.len };
+        self.upkeep.retired.iter().map(worth).fold(0, u64::saturating_add)
     }
 
     /// Whether retired segments are reason enough for a checkpoint. With `eager`, any is.

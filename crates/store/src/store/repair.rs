@@ -101,10 +101,7 @@ impl Store {
     #[inline]
     pub(super) fn discard(&mut self, seq: u64, erase: bool) -> Result<bool, StoreError> {
         match self.take(seq, erase) {
-            Err(StoreError::AwaitsRepair(_)) => {
-                let files = self.files.clone().ok_or(StoreError::Stopped)?;
-                self.recount(&files, Some(&[seq])).map(|_| false)
-            }
+            Err(StoreError::AwaitsRepair(_)) => self.recount(Some(&[seq])).map(|_| false),
             result => result.map(|removed| removed.is_some()),
         }
     }
@@ -120,8 +117,8 @@ impl Store {
                 self.lose(seq)?;
             }
         }
-        if let Some(files) = self.files.clone().filter(|_| !holes.is_empty()) {
-            let missing = self.recount(&files, Some(&holes))?;
+        if !holes.is_empty() {
+            let missing = self.recount(Some(&holes))?;
             missing.into_iter().for_each(|(seq, size)| self.report_loss(seq, size));
         }
         self.upkeep.review_due = true;

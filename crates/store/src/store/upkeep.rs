@@ -1,5 +1,6 @@
 //! Work off the commit path, handed out one job at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -58,6 +59,11 @@ impl Upkeep {
         }
     }
 
+    /// Whether a compaction may be copying some of these messages, and must hear of each that goes.
+    pub(super) fn is_copying(&self, sequences: &Range<u64>) -> bool {
+        self.compacting.as_ref().is_some_and(|it| it.overlaps(sequences))
+    }
+
     /// What failed for want of space may well work now.
     pub(super) fn after_purge(&mut self) {
         (self.rest, self.review_due) = (0, true);
@@ -102,10 +108,10 @@ pub struct JobDone {
 
 impl Job {
     /// Does the work. It blocks.
-    pub fn run(self) -> JobDone {
+    pub fn run(mut self) -> JobDone {
         let files = &*self.files;
         let result = files.guarded(|| {
-            match &self.task {
+            match &mut self.task {
                 Task::Compact(compaction) => return compaction.run(files).map(Some),
                 Task::Compress(segment, len) => files.compress(*segment, *len)?,
                 Task::Zero(zeroing) => zeroing.run(files)?,
@@ -203,11 +209,10 @@ impl Store {
             return Some(Task::SavePages(pages));
         }
         let (journal, settled) = (&self.journal, self.settled());
-        if let Some(mut saving) = self.checkpoints.pending.take_if(|it| it.index <= settled) {
+        if let Some(mut saving) = self.checkpoints.begin_saving(settled) {
             saving.unsynced_segment =
                 journal.unsynced_segment.filter(|_| journal.synced < saving.index);
-            saving.need = self.need_of(&saving);
-            self.checkpoints.saving = true;
+            saving.frees = self.retired_len();
             return Some(Task::Checkpoint(saving));
         }
         // On a full disk, what has been copied must be deleted before more is.
@@ -266,9 +271,7 @@ impl Store {
                 self.checkpoints.saving = false;
                 match succeeded {
                     true => {
-                        self.checkpoints.durable = saving.generation;
-                        (self.checkpoints.index, self.checkpoints.last) =
-                            (saving.index, saving.last);
+                        self.checkpoints.saved(&saving);
                         self.history.forget_memberships(saving.index);
                         self.history.raise_floor(saving.history_floor);
                         self.compression.checkpointed(saving.segment);

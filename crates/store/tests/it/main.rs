@@ -10,6 +10,8 @@ mod follower;
 mod missing;
 mod model;
 mod power;
+mod prefetch;
+mod purges;
 mod replica;
 mod rig;
 mod salvage;

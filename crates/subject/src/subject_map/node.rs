@@ -1,5 +1,7 @@
 //! The tree above the leaves. A branch packs its keys as a leaf does.
 
+use std::sync::Arc;
+
 use super::leaf::Leaf;
 
 const CAPACITY: usize = 64;
@@ -7,7 +9,8 @@ const CAPACITY: usize = 64;
 #[derive(Clone)]
 pub(super) enum Node<V> {
     Leaf(Leaf<V>),
-    Branch(Box<Branch<V>>),
+    /// Clones share it until one of them changes something under it.
+    Branch(Arc<Branch<V>>),
 }
 
 /// Its children need not be equally deep: a branch that is left with one gives way to it.
@@ -78,18 +81,27 @@ impl<V> Node<V> {
     }
 
     #[inline]
-    pub(super) fn leaf_mut(&mut self, subject: &[u8]) -> &mut Leaf<V> {
+    pub(super) fn leaf_mut(&mut self, subject: &[u8]) -> &mut Leaf<V>
+    where
+        V: Clone,
+    {
         let mut node = self;
         loop {
             match node {
                 Self::Leaf(leaf) => return leaf,
-                Self::Branch(it) => node = it.child_mut(child_for(it.rest.search(subject))),
+                Self::Branch(branch) => {
+                    let at = child_for(branch.rest.search(subject));
+                    node = Arc::make_mut(branch).child_mut(at);
+                }
             }
         }
     }
 
     /// For the root. Returns the value that was replaced.
-    pub(super) fn insert(&mut self, subject: &[u8], value: V) -> Option<V> {
+    pub(super) fn insert(&mut self, subject: &[u8], value: V) -> Option<V>
+    where
+        V: Clone,
+    {
         match self.insert_below(subject, value, true) {
             Inserted::Replacing(old) => return Some(old),
             Inserted::InPlace => {}
@@ -97,13 +109,16 @@ impl<V> Node<V> {
                 let mut rest = Leaf::new();
                 rest.insert(0, &key, upper);
                 let first = std::mem::replace(self, Self::new());
-                *self = Self::Branch(Box::new(Branch { first, rest }));
+                *self = Self::Branch(Arc::new(Branch { first, rest }));
             }
         }
         None
     }
 
-    fn insert_below(&mut self, subject: &[u8], value: V, is_last: bool) -> Inserted<V> {
+    fn insert_below(&mut self, subject: &[u8], value: V, is_last: bool) -> Inserted<V>
+    where
+        V: Clone,
+    {
         match self {
             Self::Leaf(leaf) => {
                 let at = match leaf.search_from_end(subject) {
@@ -122,6 +137,7 @@ impl<V> Node<V> {
                 Inserted::Splitting(upper.subject(0), Self::Leaf(upper))
             }
             Self::Branch(branch) => {
+                let branch = Arc::make_mut(branch);
                 let at = child_for(branch.rest.search_from_end(subject));
                 let is_last = is_last && at == branch.rest.len();
                 match branch.child_mut(at).insert_below(subject, value, is_last) {
@@ -133,15 +149,18 @@ impl<V> Node<V> {
                 }
                 let mut rest = branch.rest.split_off(CAPACITY / 2);
                 let (key, first) = (rest.subject(0), rest.remove(0));
-                Inserted::Splitting(key, Self::Branch(Box::new(Branch { first, rest })))
+                Inserted::Splitting(key, Self::Branch(Arc::new(Branch { first, rest })))
             }
         }
     }
 
-    pub(super) fn remove(&mut self, subject: &[u8]) -> Option<V> {
+    pub(super) fn remove(&mut self, subject: &[u8]) -> Option<V>
+    where
+        V: Clone,
+    {
         let branch = match self {
             Self::Leaf(leaf) => return leaf.search(subject).ok().map(|at| leaf.remove(at)),
-            Self::Branch(branch) => branch,
+            Self::Branch(branch) => Arc::make_mut(branch),
         };
         let at = child_for(branch.rest.search(subject));
         let value = branch.child_mut(at).remove(subject)?;

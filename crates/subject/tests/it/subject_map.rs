@@ -108,3 +108,22 @@ fn keys_need_not_be_valid_subjects_but_then_match_no_filter() {
     assert_eq!(walked(&map, &[Filter::new(">").unwrap()]), [("a.b".to_owned(), 3)]);
     assert_eq!(map.remove(b""), Some(0));
 }
+
+#[test]
+fn a_clone_and_its_original_do_not_see_each_others_changes() {
+    let key = |n: usize| format!("k.{}", n * 7919 % 12_000);
+    let (mut map, mut model) = (SubjectMap::new(), BTreeMap::new());
+    for n in 0..9000 {
+        map.insert(key(n).as_bytes(), n);
+        model.insert(key(n), n);
+    }
+    let (clone, earlier) = (map.clone(), model.clone());
+    for n in 0..3000 {
+        assert_eq!(map.remove(key(n).as_bytes()), model.remove(&key(n)));
+        *map.get_mut(key(n + 3000).as_bytes()).unwrap() = 0;
+        model.insert(key(n + 3000), 0);
+        assert_eq!(map.insert(key(n + 9000).as_bytes(), n), model.insert(key(n + 9000), n));
+    }
+    check_walk(&map, &model, &[]);
+    check_walk(&clone, &earlier, &[]);
+}

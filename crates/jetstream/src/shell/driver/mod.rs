@@ -27,7 +27,7 @@ use crate::catalog::Entry;
 use crate::outbox::Wait;
 use crate::packet::Packet;
 use crate::seam::{Alarm, Log, Sealed, Waker};
-use crate::stream::{Fault, Replica, Role};
+use crate::stream::{Fault, Input, Replica, Role};
 use crate::{Quota, StreamReport};
 
 /// A slow receiver is looked at this often, and holds deliveries back for that long at a time.
@@ -269,6 +269,7 @@ impl Driver {
             });
         }
         let mut rest = self.taken.packets.get(self.taken.done..).unwrap_or_default();
+        let mut unseen = rest.len();
         while !is_paused
             && replica.takes_input()
             && let Some(packet) = Packet::take(&mut rest)
@@ -276,6 +277,9 @@ impl Driver {
             // If this one stops the stream, its answer is among those that are replaced.
             self.taken.done = self.taken.packets.len() - rest.len();
             replica.input(&packet, log, now, cx)?;
+            if packet.tag == Input::Direct as u8 && rest.len() <= unseen {
+                unseen = replica.stream.look_ahead(rest);
+            }
         }
         let mut called = Vec::new();
         if !leads {
