@@ -10,7 +10,12 @@ use super::trace::FirstLine;
 use crate::CloseReason;
 use crate::access::Permits;
 use crate::link::Outlet;
-use crate::routing::{Delivery, Handover, Receiver, Stage};
+use crate::routing::{Delivery, Encoding, Handover, Receiver, Stage};
+
+const PLAIN: Encoding = Encoding::new("MSG", |message| "MSG  ".len() + message.subject.len());
+const WITH_HEADERS: Encoding = Encoding::new("HMSG", |message| {
+    usize::from(!message.headers.is_empty()) + "MSG  ".len() + message.subject.len()
+});
 
 pub(super) struct Feed {
     pub(super) outlet: Arc<Outlet>,
@@ -57,10 +62,11 @@ impl Feed {
 }
 
 impl Receiver for Feed {
-    fn encoding(&self) -> Option<&'static str> {
-        let name = if self.headers.load(Relaxed) { "HMSG" } else { "MSG" };
+    fn encoding(&self) -> Option<Encoding> {
+        let encoding = if self.headers.load(Relaxed) { WITH_HEADERS } else { PLAIN };
         // Each connection traces its own deliveries, and notes its own requests.
-        (!tracing::enabled!(tracing::Level::TRACE) && !self.answers.load(Relaxed)).then_some(name)
+        (!tracing::enabled!(tracing::Level::TRACE) && !self.answers.load(Relaxed))
+            .then_some(encoding)
     }
 
     #[inline]

@@ -4,10 +4,11 @@
 //! subject, or moves among subjects that match the same filters. This is all the caching there is,
 //! and a change to the index has nothing to invalidate.
 
-use bytes::Bytes;
+use gnatwire_proto::Token;
 use gnatwire_subject::Likeness;
 
 use super::batch::VISIT_WEIGHT;
+use super::crowd::Crowds;
 use super::slots::Slots;
 use super::table::{
     Attached, GroupKey, ReceiverKey, Subscribers, Subscription, SubscriptionKey, Table,
@@ -15,8 +16,6 @@ use super::table::{
 use super::{Envelope, Origin, Stage};
 use crate::access::Screen;
 
-/// The most sids for which one plan encodes a shared copy. Further ones are encoded per receiver.
-const MOST_CROWDS: usize = 8;
 /// What it weighs to find that a filter matches.
 const FILTER_WEIGHT: usize = 16;
 
@@ -32,9 +31,8 @@ pub(super) struct Plan {
     rerouted: bool,
     /// Subscriptions that get every message.
     targets: Vec<Target>,
-    /// The first `crowds_used` take the place of more targets; the rest keep their buffers.
-    crowds: Vec<Crowd>,
-    crowds_used: usize,
+    /// More of those, in groups.
+    crowds: Crowds,
     /// Subscriptions with a limit, those of imports, and those of links that may also serve a queue.
     pub(super) conditional: Vec<SubscriptionKey>,
     /// Groups of one name stand together.
@@ -45,21 +43,29 @@ pub(super) struct Plan {
 }
 
 #[derive(Clone, Copy)]
-struct Target {
-    subscription: SubscriptionKey,
-    receiver: ReceiverKey,
-    slot: usize,
+pub(super) struct Target {
+    pub(super) subscription: SubscriptionKey,
+    pub(super) receiver: ReceiverKey,
+    pub(super) slot: usize,
 }
 
-/// Targets that would be sent the very same bytes, as instances of one program are: they have one
-/// encoding and one sid. Their deliveries are encoded once, and shared when the plan ends.
-#[derive(Default)]
-struct Crowd {
-    encoding: &'static str,
-    members: Vec<Target>,
-    stage: Stage,
-    /// The buffer that was shared last. It is reused if every receiver has let go of it.
-    lent: Option<Bytes>,
+impl Target {
+    #[inline(always)]
+    pub(super) fn stage(
+        &self,
+        table: &Table,
+        envelope: &Envelope<'_>,
+        origin: &Origin,
+        stage: &mut Stage,
+    ) {
+        let delivery = origin.delivery(envelope, self.sid(table), &[]);
+        table.receivers[self.receiver].receiver.stage(&delivery, stage);
+    }
+
+    #[inline(always)]
+    pub(super) fn sid<'a>(&self, table: &'a Table) -> Token<'a> {
+        table.subscriptions[self.subscription].sid.as_token()
+    }
 }
 
 impl Plan {
@@ -136,43 +142,9 @@ impl Plan {
             self.groups.sort_unstable_by_key(|&key| &*table.groups[key].name);
         }
         if self.targets.len() > 1 && !self.has_choices() {
-            self.gather_crowds(table, slots, origin);
+            self.crowds.gather(&mut self.targets, table, slots, origin);
         }
         weight
-    }
-
-    /// A crowd's bytes reach its members late, so only a receiver that gets nothing else while the
-    /// plan holds may join one. The sender gets its acknowledgements and errors.
-    fn gather_crowds(&mut self, table: &Table, slots: &mut Slots, origin: &Origin) {
-        let Self { targets, crowds, crowds_used, .. } = self;
-        let sid = |target: &Target| &table.subscriptions[target.subscription].sid;
-        targets.retain(|target| {
-            let alone =
-                slots.open()[target.slot].planned == 1 && origin.sender != Some(target.receiver);
-            let encoding = table.receivers[target.receiver].receiver.encoding();
-            let Some(encoding) = encoding.filter(|_| alone) else { return true };
-            let fits = |crowd: &Crowd| {
-                crowd.encoding == encoding && crowd.members.first().map(sid) == Some(sid(target))
-            };
-            let at = crowds[..*crowds_used].iter().position(fits).unwrap_or(*crowds_used);
-            if at == MOST_CROWDS {
-                return true;
-            }
-            *crowds_used = (*crowds_used).max(at + 1);
-            crowds.resize_with(crowds.len().max(at + 1), Crowd::default);
-            crowds[at].encoding = encoding;
-            crowds[at].members.push(*target);
-            false
-        });
-        for at in (0..*crowds_used).rev() {
-            if crowds[at].members.len() == 1 {
-                targets.append(&mut crowds[at].members);
-                *crowds_used -= 1;
-                crowds.swap(at, *crowds_used);
-            } else {
-                crowds[at].reclaim();
-            }
-        }
     }
 
     /// Whether some deliveries are decided message by message.
@@ -190,37 +162,20 @@ impl Plan {
         envelope: &Envelope<'_>,
         origin: &Origin,
     ) -> usize {
-        let stage = |target: &Target, stage: &mut Stage| {
-            let sid = table.subscriptions[target.subscription].sid.as_token();
-            let delivery = origin.delivery(envelope, sid, &[]);
-            table.receivers[target.receiver].receiver.stage(&delivery, stage);
-        };
         let slots = slots.open();
         for target in &self.targets {
-            stage(target, &mut slots[target.slot].stage);
-        }
-        for crowd in &mut self.crowds[..self.crowds_used] {
-            stage(&crowd.members[0], &mut crowd.stage);
+            target.stage(table, envelope, origin, &mut slots[target.slot].stage);
         }
         self.messages += 1;
         self.bytes += envelope.shown().size() as u64;
-        self.targets.len() + self.crowds_used
+        self.targets.len() + self.crowds.stage(table, envelope, origin)
     }
 
     /// Gives the crowds' bytes and all counts to the slots, and forgets the plan. Returns about how
     /// many bytes that staged.
     pub(super) fn end(&mut self, table: &Table, slots: &mut Slots) -> usize {
-        let (slots, mut staged) = (slots.open(), 0);
-        for crowd in &mut self.crowds[..std::mem::take(&mut self.crowds_used)] {
-            crowd.lent = crowd.stage.freeze();
-            for member in &crowd.members {
-                slots[member.slot].stage.append(&crowd.stage, crowd.lent.as_ref());
-            }
-            let copied = if crowd.lent.is_some() { 0 } else { crowd.stage.bytes().len() };
-            staged += crowd.members.len() * (copied + size_of::<Bytes>());
-            self.targets.append(&mut crowd.members);
-            crowd.stage.clear();
-        }
+        let slots = slots.open();
+        let staged = self.crowds.disperse(&mut self.targets, table, slots);
         for target in self.targets.drain(..) {
             let slot = &mut slots[target.slot];
             slot.planned = 0;
@@ -235,17 +190,6 @@ impl Plan {
         self.conditional.clear();
         self.groups.clear();
         staged
-    }
-}
-
-impl Crowd {
-    fn reclaim(&mut self) {
-        if let Some(Ok(buffer)) = self.lent.take().map(Bytes::try_into_mut)
-            && buffer.capacity() > self.stage.bytes().capacity()
-        {
-            *self.stage.bytes() = buffer.into();
-            self.stage.clear();
-        }
     }
 }
 

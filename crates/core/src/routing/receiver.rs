@@ -1,4 +1,4 @@
-use gnatwire_proto::Token;
+use gnatwire_proto::{MessageRef, Token};
 
 use super::{Envelope, Kind, Site, Stage, Stall};
 
@@ -19,6 +19,20 @@ pub struct Delivery<'a> {
     pub sid: Token<'a>,
     /// For a link, the queue groups that it was picked to serve.
     pub queues: &'a [&'a str],
+}
+
+/// A way to write deliveries, in which two with sids of one length differ only in the sid.
+#[derive(Debug, Clone, Copy)]
+pub struct Encoding {
+    pub(super) name: &'static str,
+    pub(super) sid_offset: fn(&MessageRef<'_>) -> usize,
+}
+
+impl Encoding {
+    /// Encodings of one `name` are the same. `sid_offset` says how many bytes come before the sid.
+    pub const fn new(name: &'static str, sid_offset: fn(&MessageRef<'_>) -> usize) -> Self {
+        Self { name, sid_offset }
+    }
 }
 
 /// How a receiver answers when it is given a stage.
@@ -47,9 +61,9 @@ pub trait Receiver: Send + Sync + 'static {
         true
     }
 
-    /// A name for its encoding, if [`stage`](Self::stage) does nothing but append bytes that follow
-    /// from the delivery. Receivers of one encoding and one sid then share one copy.
-    fn encoding(&self) -> Option<&'static str> {
+    /// Its encoding, if [`stage`](Self::stage) does nothing but append bytes that follow from the
+    /// delivery. A message is then encoded once for many receivers.
+    fn encoding(&self) -> Option<Encoding> {
         None
     }
 

@@ -208,3 +208,33 @@ proptest! {
         });
     }
 }
+
+#[tokio::test]
+async fn subscribers_that_share_an_encoding_each_get_their_own_sid() {
+    let (broker, large) = (broker(|_| {}), "x".repeat(20_000));
+    let mut subscribers = Vec::new();
+    for (headers, sid) in [true, false]
+        .into_iter()
+        .flat_map(|it| ["1", "2", "3", "3", "10", "21"].map(|sid| (it, sid)))
+    {
+        let (mut wire, _) = Wire::open(&broker).await;
+        wire.send(format!(
+            "CONNECT {{\"verbose\":false,\"headers\":{headers}}}\r\nSUB a.* {sid}\r\n"
+        ))
+        .await;
+        wire.sync().await;
+        subscribers.push((wire, headers, sid));
+    }
+    let mut publisher = Wire::connect(&broker, 1 << 16, "").await;
+    let with_headers = "HPUB a.long r 12 14\r\nNATS/1.0\r\n\r\nhi\r\n";
+    publisher.ask(format!("PUB a.b 2\r\nho\r\nPUB a.b 20000\r\n{large}\r\n{with_headers}")).await;
+    for (mut wire, headers, sid) in subscribers {
+        let last = if headers {
+            format!("HMSG a.long {sid} r 12 14|NATS/1.0")
+        } else {
+            format!("MSG a.long {sid} r 2")
+        };
+        let expected = format!("MSG a.b {sid} 2|ho|MSG a.b {sid} 20000|{large}|{last}|hi");
+        assert_eq!(wire.ask("").await.join("|"), expected);
+    }
+}

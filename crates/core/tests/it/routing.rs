@@ -7,8 +7,8 @@ use std::sync::Arc;
 use gnatwire_core::Filter;
 use gnatwire_core::access::{Rule, Screen};
 use gnatwire_core::routing::{
-    Account, Attachment, Delivery, Envelope, Follower, Handover, Interest, Kind, Membership,
-    Origin, Receiver, Stage,
+    Account, Attachment, Delivery, Encoding, Envelope, Follower, Handover, Interest, Kind,
+    Membership, Origin, Receiver, Stage,
 };
 use gnatwire_proto::{MessageRef, Token};
 use parking_lot::Mutex;
@@ -23,8 +23,8 @@ struct Probe {
 }
 
 impl Receiver for Probe {
-    fn encoding(&self) -> Option<&'static str> {
-        Some("probe")
+    fn encoding(&self) -> Option<Encoding> {
+        Some(Encoding::new("probe", |message| message.subject.len() + 1))
     }
 
     fn stage(&self, delivery: &Delivery<'_>, stage: &mut Stage) {
@@ -181,7 +181,7 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let sid = || select(&["1", "1", "1", "2"][..]);
+    let sid = || select(&["1", "1", "1", "2", "3", "10", "21"][..]);
     let runs = vec((select(&["a.x", "a.y", "b.x", "c"][..]), select(&[1, 2, 200][..])), 1..5);
     let subjects = runs.prop_map(|runs| runs.into_iter().flat_map(|(s, n)| vec![s; n]).collect());
     prop_oneof![
