@@ -261,17 +261,13 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         },
     },
     Workload {
-        name: "nats-js-consume",
-        title: "`nats bench` js consume",
+        // Not `js consume`: a race in nats.go's `Consume` can leave it with no pull out, and the command hangs.
+        name: "nats-js-fetch",
+        title: "`nats bench` js fetch",
         measures: real_clients::MEASURES,
         target: None,
         run: |server, _| {
-            real_clients::run(
-                server,
-                "js consume",
-                With::Before("js pub async s --create"),
-                200_000,
-            )
+            real_clients::run(server, "js fetch", With::Before("js pub async s --create"), 200_000)
         },
     },
     Workload {

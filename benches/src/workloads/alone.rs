@@ -67,6 +67,13 @@ pub(crate) const CONTRASTS: &[Contrast] = &[
         run: latency::purge,
     },
     Contrast {
+        name: "tail-purge-part",
+        title: "The same, where no subject goes whole",
+        pairs: 3,
+        limits: &[(latency::P50, None), (latency::P99, FLAT), (latency::P999, FLAT)],
+        run: latency::partial_purge,
+    },
+    Contrast {
         name: "tail-catch-up",
         title: "The same on three replicas: → one catches up on a million",
         pairs: 3,

@@ -162,14 +162,24 @@ const SUBJECTS: &str = r#""subjects":["bench","old.*"]"#;
 pub(super) fn purge(contender: &Contender, is_on: bool) -> Result<Readings> {
     contender.with_jetstream(Syncing::Default, |server| {
         beside(server.addr(), SUBJECTS, |client| {
-            let purged = client.api(
-                &format!("STREAM.PURGE.{STREAM}"),
-                if is_on { r#"{"filter":"old.*"}"# } else { r#"{"filter":"none"}"# },
-            )?;
-            ensure!(purged["purged"] == BACKLOG * u64::from(is_on), "the purge says {purged}");
-            Ok(())
+            expect_purge(client, r#"{"filter":"old.*"}"#, is_on, BACKLOG)
         })
     })
+}
+
+/// All but its last message is, so no subject goes whole, and every page of the index must be read.
+pub(super) fn partial_purge(contender: &Contender, is_on: bool) -> Result<Readings> {
+    contender.with_jetstream(Syncing::Default, |server| {
+        let request = format!(r#"{{"filter":"old.*","seq":{BACKLOG}}}"#);
+        beside(server.addr(), SUBJECTS, |client| expect_purge(client, &request, is_on, BACKLOG - 1))
+    })
+}
+
+fn expect_purge(client: &mut Client, request: &str, is_on: bool, count: u64) -> Result<()> {
+    let request = if is_on { request } else { r#"{"filter":"none"}"# };
+    let purged = client.api(&format!("STREAM.PURGE.{STREAM}"), request)?;
+    ensure!(purged["purged"] == count * u64::from(is_on), "the purge says {purged}");
+    Ok(())
 }
 
 /// The backlog expires as fast as it was written.

@@ -33,7 +33,7 @@ pub(super) enum With {
 }
 
 /// Dropping it kills it.
-struct Running(Child);
+struct Running(Child, String);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -45,11 +45,11 @@ impl Running {
     fn finish(mut self) -> Result<String> {
         let deadline = Instant::now() + TIME_LIMIT;
         while self.0.try_wait()?.is_none() {
-            ensure!(Instant::now() < deadline, "`nats bench` took over {TIME_LIMIT:?}");
+            ensure!(Instant::now() < deadline, "`nats bench {}` took over {TIME_LIMIT:?}", self.1);
             thread::sleep(Duration::from_millis(20));
         }
         let output = std::io::read_to_string(self.0.stdout.take().context("no output")?)?;
-        ensure!(self.0.wait()?.success(), "`nats bench` failed: {output}");
+        ensure!(self.0.wait()?.success(), "`nats bench {}` failed: {output}", self.1);
         Ok(output)
     }
 }
@@ -71,7 +71,10 @@ pub(super) fn run(
             .args(["--no-progress", "--msgs", &messages.to_string()])
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        command.spawn().map(Running).context("cannot run the nats command")
+        command
+            .spawn()
+            .map(|child| Running(child, arguments.to_owned()))
+            .context("cannot run the nats command")
     };
     contender.with_jetstream(Syncing::Default, |server| {
         let _service = match with {
