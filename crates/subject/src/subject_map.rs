@@ -12,7 +12,7 @@ use node::Node;
 /// One value per subject, found by subject or walked by filter in ascending byte order.
 ///
 /// Neighbours are packed together, and what they start with is stored once, so an entry costs its
-/// value, the bytes that set it apart, and about eight more. Keys are not checked: any bytes will do.
+/// value, the bytes that set it apart, and about twelve more. Keys are not checked: any bytes will do.
 ///
 /// A clone costs next to nothing: the two maps share their entries, and a change copies the few thousand
 /// that lie around it.

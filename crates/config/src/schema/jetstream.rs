@@ -58,7 +58,7 @@ const LIMITS: &[Key<Limits>] = &[
     Key::served(&["max_ack_pending"], |l, f| set(&mut l.max_ack_pending, nonzero(f.limit()?))),
     Key::served(&["max_request_batch"], |l, f| set(&mut l.max_request_batch, nonzero(f.limit()?))),
     Key::served(&["duplicate_window"], |l, f| set(&mut l.duplicate_window, nonzero(f.duration()?))),
-    Key::refused(&["max_ha_assets"], "a limit on the replicated streams of a server", is_empty),
+    Key::refused(&["max_ha_assets"], "limit on the replicated streams of a server", is_empty),
     Key::served(&["batch"], |l, f| f.block(BATCH, &mut l.batch).map(drop)),
 ];
 

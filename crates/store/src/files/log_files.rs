@@ -202,6 +202,19 @@ impl LogFiles {
         self.remove(&name)
     }
 
+    /// Cuts `bytes` off the end of one of a segment's files. False if none has that many.
+    pub(crate) fn shorten_segment(&self, id: u64, bytes: u64) -> io::Result<bool> {
+        let data = segment_name(id, Part::Data);
+        for name in [format!("{data}{COMPRESSED}"), data, segment_name(id, Part::Index)] {
+            if let Some(file) = if_present(self.open_plain(&name))?
+                && let Some(rest) = file.size()?.checked_sub(bytes)
+            {
+                return file.truncate(rest).map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
     pub(crate) fn sync_dir(&self) -> io::Result<()> {
         self.shared.sync_dir(&self.dir)
     }

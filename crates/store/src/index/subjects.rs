@@ -301,6 +301,11 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    /// At least as many as it has.
+    pub(crate) fn len(&self) -> usize {
+        self.subjects.len()
+    }
+
     pub(crate) fn encode(self, out: &mut Vec<u8>) {
         let Self { subjects, changed } = self;
         out.push(u8::from(changed.is_none()));

@@ -22,6 +22,9 @@ const CHAIN_SLACK: u64 = 16 << 10;
 const MANY_SUBJECTS: usize = 1024;
 /// Rather than have more frames wait for their batches, a new chain takes their place.
 const MAX_PENDING_FRAMES: usize = 8;
+/// From this many subjects a frame gets a buffer of that size. What it does not use costs nothing, and
+/// glibc gives one so large back to the system, where it would keep a smaller one for each thread.
+const LARGE_FRAME: (usize, usize) = (1 << 16, 33 << 20);
 
 #[derive(Default)]
 pub(super) struct Checkpoints {
@@ -86,6 +89,10 @@ impl Saving {
             true => (0, self.chain_len, Magic::Checkpoint.stamp(files.id)),
             false => (self.chain_len, 0, Vec::new()),
         };
+        if self.frames.iter().any(|frame| frame.subjects.len() >= LARGE_FRAME.0) {
+            // Without it, the buffer grows as it must.
+            let _ = bytes.try_reserve(LARGE_FRAME.1);
+        }
         for (at, Frame { generation, before, subjects, after }) in self.frames.drain(..).enumerate()
         {
             let start = bytes.len();

@@ -168,6 +168,10 @@ impl Journal {
         self.space.allocated.load(Relaxed) > self.tail.offset + BLOCK
     }
 
+    pub(super) fn has_small_batches(&self) -> bool {
+        (1..=SMALL_BATCH).contains(&self.typical_batch)
+    }
+
     /// How much of a segment can be read from its file.
     #[inline]
     pub(super) fn written_len(&self, segment: u64) -> u64 {
@@ -291,7 +295,7 @@ impl Store {
         let due = to >= from + (from - offset).max(2 * BLOCK).min(self.options.segment_len() / 4)
             && to > from
             && self.files.as_ref().is_some_and(|files| !files.in_memory)
-            && (1..=SMALL_BATCH).contains(&journal.typical_batch)
+            && journal.has_small_batches()
             && journal.unsynced_segment.is_none()
             && journal.written_len(segment) > 0;
         due.then(|| {

@@ -46,10 +46,28 @@ impl Pages {
     pub(super) fn position(&mut self, seq: u64) -> usize {
         let holds = |&at: &usize| self.cards.get(at).is_some_and(|it| it.sequences.contains(&seq));
         self.hints.into_iter().find(holds).unwrap_or_else(|| {
-            let at = self.cards.partition_point(|card| card.sequences.end <= seq);
+            let at = self.search(seq);
             self.hints = [at, self.hints[0]];
             at
         })
+    }
+
+    /// The same, without hints. Each card looked at is a cache miss, so it starts where `seq` would be if all
+    /// were alike, and widens from there.
+    pub(super) fn search(&self, seq: u64) -> usize {
+        let (cards, is_before) = (&self.cards, |card: &Card| card.sequences.end <= seq);
+        let Some((first, last)) = cards.first().zip(cards.last()) else { return 0 };
+        let all = last.sequences.end.saturating_sub(first.sequences.start).max(1);
+        let share = seq.saturating_sub(first.sequences.start) as f64 / all as f64;
+        let guess = ((share * cards.len() as f64) as usize).min(cards.len() - 1);
+        let (mut low, mut high, mut step) = (guess, guess, 1);
+        while low > 0 && !is_before(&cards[low - 1]) {
+            (high, low, step) = (low - 1, low.saturating_sub(step), 4 * step);
+        }
+        while high < cards.len() && is_before(&cards[high]) {
+            (low, high, step) = (high + 1, (high + step).min(cards.len()), 4 * step);
+        }
+        low + cards[low..high].partition_point(is_before)
     }
 
     #[inline]

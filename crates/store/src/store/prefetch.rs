@@ -30,7 +30,7 @@ impl Store {
     /// `None` if the message's place cannot be told.
     fn ask_for(&self, seq: u64, read: fn(&dyn DiskFile, u64, &mut [u8]) -> bool) -> Option<()> {
         let (files, cards) = (self.files.as_ref()?, &self.pages.cards);
-        let at = cards.partition_point(|card| card.sequences.end <= seq);
+        let at = self.pages.search(seq);
         let card = cards.get(at).filter(|_| self.live.contains(seq) && !self.pages.is_open(at))?;
         let entry = match card.page.clone().or_else(|| files.cached_page(card)) {
             Some(page) => page.find(seq)?,

@@ -89,7 +89,7 @@ impl Store {
         let others = survey.others.clone().unwrap_or_else(|| vec![range.clone()]);
         let (mut others, mut others_end) = (others.into_iter().peekable(), 0);
         let (cards, probe) = (&self.pages.cards, filter.map(Probe::of));
-        let first = cards.partition_point(|card| card.sequences.end <= range.start);
+        let first = self.pages.search(range.start);
         for (at, card) in cards.iter().enumerate().skip(first).filter(|(_, card)| card.live > 0) {
             let sequences = &card.sequences;
             if sequences.start >= range.end || survey.subjects.len() > MAX_SUBJECTS {

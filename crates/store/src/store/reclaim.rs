@@ -17,6 +17,8 @@ const MIN_WASTE: u64 = 64 << 10;
 const MIN_WASTE_WHEN_SCARCE: u64 = 4 << 10;
 /// What a pack may take beyond its messages: its stamp, and the rest of its last block.
 const PACK_OVERHEAD: u64 = 8 << 10;
+/// With more than this to delete, files go whole, so that deleting keeps up.
+const MAX_GRADUAL: u64 = 1 << 30;
 
 pub(super) struct Retired {
     pub(super) id: u64,
@@ -47,6 +49,14 @@ impl Store {
         let durable = self.checkpoints.durable;
         let ready = self.upkeep.retired.iter().filter(|it| it.generation <= durable);
         Some(ready.map(|it| it.id).collect::<Vec<_>>()).filter(|ids| !ids.is_empty())
+    }
+
+    /// Whether files should go a little at a time. Syncs wait while a file system frees and discards blocks,
+    /// which for a whole segment can take fifty times as long as a small batch's sync.
+    pub(super) fn deletes_gradually(&self) -> bool {
+        self.journal.has_small_batches()
+            && self.retired_len() <= MAX_GRADUAL
+            && self.files.as_ref().is_some_and(|files| !files.in_memory)
     }
 
     /// The bytes that the next checkpoint lets go. An erased message is worth any number.

@@ -24,6 +24,8 @@ const REST: u32 = 64;
 /// this much. Those are what the loss of its newest segment's end can take unnoticed.
 const MARK_BATCHES: u64 = 256;
 const MARK_INTERVAL: Duration = Duration::from_secs(1);
+/// What a job frees, when files are deleted gradually.
+const DELETION_STEP: u64 = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Upkeep {
@@ -69,6 +71,11 @@ impl Upkeep {
         (self.rest, self.review_due) = (0, true);
     }
 
+    fn deleted(&mut self, segments: &[u64]) {
+        self.retired.retain(|it| !segments.contains(&it.id));
+        self.review_due |= self.lacks_room;
+    }
+
     pub(super) fn after_refusal(&mut self) {
         self.stirred = true;
     }
@@ -89,6 +96,11 @@ enum Task {
     /// A segment or pack, and its length.
     Compress(u64, u64),
     Delete(Vec<u64>),
+    /// One step of deleting a segment. The job says whether it was the last.
+    Shorten {
+        segment: u64,
+        is_gone: bool,
+    },
     Mark(Mark),
 }
 
@@ -118,10 +130,12 @@ impl Job {
                 Task::SavePages(pages) => save_pages(files, pages)?,
                 Task::Checkpoint(saving) => saving.run(files)?,
                 Task::Mark(mark) => head::write_mark(files, *mark)?,
-                Task::Delete(segments) => {
-                    segments.iter().try_for_each(|&segment| files.remove_segment(segment))?;
-                    files.shared.reserve.recoup();
-                    files.sync_dir()?;
+                Task::Delete(segments) => delete(files, segments)?,
+                Task::Shorten { segment, is_gone } => {
+                    if !files.shorten_segment(*segment, DELETION_STEP)? {
+                        delete(files, &[*segment])?;
+                        *is_gone = true;
+                    }
                 }
             }
             Ok(None)
@@ -130,6 +144,12 @@ impl Job {
         files.shared.reserve.recoup();
         JobDone { task: self.task, result }
     }
+}
+
+fn delete(files: &LogFiles, segments: &[u64]) -> io::Result<()> {
+    segments.iter().try_for_each(|&segment| files.remove_segment(segment))?;
+    files.shared.reserve.recoup();
+    files.sync_dir()
 }
 
 fn save_pages(files: &LogFiles, pages: &[UnsavedPage]) -> io::Result<()> {
@@ -180,7 +200,8 @@ impl Store {
         {
             return Some(self.begin_mark(mark));
         }
-        if let Some(segments) = self.deletable() {
+        let mut deletable = self.deletable();
+        if let Some(segments) = deletable.take_if(|_| idle || scarce || !self.deletes_gradually()) {
             return Some(Task::Delete(segments));
         }
         if !(scarce || idle)
@@ -221,6 +242,9 @@ impl Store {
         }
         if idle && journal.marked.index < mark.index {
             return Some(self.begin_mark(mark));
+        }
+        if let Some(&segment) = deletable.iter().flatten().next() {
+            return Some(Task::Shorten { segment, is_gone: false });
         }
         self.compressible().filter(|_| !scarce).map(|(segment, len)| Task::Compress(segment, len))
     }
@@ -280,16 +304,18 @@ impl Store {
                 }
             }
             Task::Compact(_) => result = self.finish_compaction(result).map(|()| None),
-            Task::Delete(ids) if succeeded => {
-                self.upkeep.retired.retain(|it| !ids.contains(&it.id));
-                self.upkeep.review_due |= self.upkeep.lacks_room;
-            }
+            Task::Delete(ids) if succeeded => self.upkeep.deleted(&ids),
+            Task::Shorten { segment, is_gone: true } => self.upkeep.deleted(&[segment]),
             Task::Mark(mark) if succeeded => self.journal.marked = mark,
             Task::Compress(segment, _) if succeeded => {
                 self.compression.compressed(segment);
                 self.files.iter().for_each(|files| files.reopen(segment));
             }
-            Task::Zero(_) | Task::Delete(_) | Task::Mark(_) | Task::Compress(..) => {}
+            Task::Zero(_)
+            | Task::Delete(_)
+            | Task::Shorten { .. }
+            | Task::Mark(_)
+            | Task::Compress(..) => {}
         }
         result.map(drop).inspect_err(|error| match error.is_transient() {
             true => (self.upkeep.rest, self.upkeep.stirred) = (REST, true),
@@ -331,7 +357,7 @@ impl Task {
             Self::Checkpoint(_) => "save a checkpoint",
             Self::Compact(_) => "compact",
             Self::Compress(..) => "compress",
-            Self::Delete(_) => "delete segments",
+            Self::Delete(_) | Self::Shorten { .. } => "delete segments",
             Self::Mark(_) => "save the synced-up-to mark",
         }
     }

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use gnatwire_store::{FolderOptions, Sequence, Store, Time};
 
-use crate::model::{Message, Model, random_filter, random_subject};
-use crate::rig::{ALL, ID, filter, fresh, publish, small};
+use crate::model::{Message, Model, contents, random_filter, random_subject};
+use crate::rig::{ALL, ID, filter, fresh, publish, reboot, small};
 
 /// Stretches of one subject, and of all mixed, with a few gaps.
 fn fill(store: &mut Store, model: &mut Model, rng: &mut Rng) {
@@ -83,4 +83,30 @@ fn one_may_meet_more_subjects_than_it_counts_at_once() {
     assert_eq!(store.purge(Some(&filter("k.*")), ALL).unwrap(), 72_000);
     assert_eq!((store.state().messages, store.state().subjects), (8000, 8000));
     assert_eq!(store.count_matching(&[filter("kept.*")], Sequence(1)).unwrap(), 8000);
+}
+
+#[test]
+fn beside_small_batches_files_go_a_little_at_a_time_and_a_power_cut_meanwhile_costs_nothing() {
+    let mut options = FolderOptions::default();
+    (options.segment_bytes, options.checkpoint_bytes, options.reserve_bytes) =
+        (1 << 20, 1 << 19, 64);
+    let (disk, _, mut store) = fresh(options);
+    for _ in 0..600 {
+        publish(&mut store, "a", &[7; 4000]).unwrap();
+        store.commit().unwrap();
+    }
+    store.purge(None, Sequence(590)).unwrap();
+    let write = store.seal(true).unwrap();
+    let index = store.finish_write(write.run()).unwrap();
+    store.set_committed(index);
+
+    let full = disk.used_bytes();
+    while let Some(job) = store.upkeep(false) {
+        let before = disk.used_bytes();
+        store.finish_upkeep(job.run()).unwrap();
+        assert!(before.saturating_sub(disk.used_bytes()) < 300 << 10);
+        let mut reopened = reboot(&disk.after_power_cut(before), options).unwrap();
+        assert_eq!(contents(&mut reopened).len(), 11);
+    }
+    assert!(full - disk.used_bytes() > 2_000_000);
 }

@@ -7,18 +7,31 @@ pub(super) struct Leaf<V> {
     /// What all the subjects start with, then the rest of each, in order.
     text: Vec<u8>,
     prefix_len: usize,
-    /// Where each suffix ends, counted from the end of the prefix.
-    ends: Vec<u32>,
+    slots: Vec<Slot>,
     values: Vec<V>,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    /// See [`head`].
+    head: u32,
+    /// Where the suffix ends, counted from the end of the prefix.
+    end: u32,
+}
+
+/// A suffix's first four bytes, as a number that sorts as they do.
+#[inline]
+fn head(suffix: &[u8]) -> u32 {
+    u32::from_be_bytes(std::array::from_fn(|at| suffix.get(at).copied().unwrap_or(0)))
 }
 
 impl<V> Leaf<V> {
     pub(super) fn new() -> Self {
-        Self { text: Vec::new(), prefix_len: 0, ends: Vec::new(), values: Vec::new() }
+        Self { text: Vec::new(), prefix_len: 0, slots: Vec::new(), values: Vec::new() }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.ends.len()
+        self.slots.len()
     }
 
     pub(super) fn prefix(&self) -> &[u8] {
@@ -44,7 +57,7 @@ impl<V> Leaf<V> {
 
     #[inline]
     fn start(&self, at: usize) -> usize {
-        self.prefix_len + at.checked_sub(1).map_or(0, |before| self.ends[before] as usize)
+        self.prefix_len + at.checked_sub(1).map_or(0, |before| self.slots[before].end as usize)
     }
 
     /// Where `subject` is, or where it would go.
@@ -53,10 +66,14 @@ impl<V> Leaf<V> {
         let Some(suffix) = subject.strip_prefix(self.prefix()) else {
             return Err(if subject < self.prefix() { 0 } else { self.len() });
         };
-        let (mut low, mut high) = (0, self.len());
+        // Counting has no branch to mispredict, and fetches all the slots from memory at once.
+        let head = head(suffix);
+        let mut low =
+            self.slots.iter().map(|slot| u32::from(slot.head < head)).sum::<u32>() as usize;
+        let mut high = low + self.slots[low..].iter().take_while(|slot| slot.head == head).count();
         while low < high {
             let middle = low.midpoint(high);
-            // Suffixes mostly differ in their first bytes, where a loop beats a call to memcmp.
+            // Suffixes are mostly short, and then a loop beats a call to memcmp.
             match self.suffix(middle).iter().cmp(suffix) {
                 Ordering::Less => low = middle + 1,
                 Ordering::Greater => high = middle,
@@ -76,7 +93,7 @@ impl<V> Leaf<V> {
     }
 
     pub(super) fn insert(&mut self, at: usize, subject: &[u8], value: V) {
-        if self.ends.is_empty() {
+        if self.slots.is_empty() {
             subject.clone_into(&mut self.text);
             self.prefix_len = subject.len();
         } else if !subject.starts_with(self.prefix()) {
@@ -84,8 +101,8 @@ impl<V> Leaf<V> {
         }
         let suffix = &subject[self.prefix_len..];
         // Doubling would leave a quarter of the map's memory unused.
-        if self.ends.len() == self.ends.capacity() {
-            self.ends.reserve_exact(8);
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(8);
             self.values.reserve_exact(8);
         }
         if self.text.capacity() - self.text.len() < suffix.len() {
@@ -98,25 +115,29 @@ impl<V> Leaf<V> {
             self.text.copy_within(start..end, start + suffix.len());
             self.text[start..start + suffix.len()].copy_from_slice(suffix);
         }
-        self.ends.insert(at, (start - self.prefix_len) as u32);
-        self.ends[at..].iter_mut().for_each(|end| *end += suffix.len() as u32);
+        self.slots.insert(at, Slot { head: head(suffix), end: (start - self.prefix_len) as u32 });
+        self.slots[at..].iter_mut().for_each(|slot| slot.end += suffix.len() as u32);
         self.values.insert(at, value);
     }
 
     pub(super) fn remove(&mut self, at: usize) -> V {
         let len = self.text.drain(self.start(at)..self.start(at + 1)).len();
-        self.ends.remove(at);
-        self.ends[at..].iter_mut().for_each(|end| *end -= len as u32);
+        self.slots.remove(at);
+        self.slots[at..].iter_mut().for_each(|slot| slot.end -= len as u32);
         self.values.remove(at)
     }
 
     /// Moves the entries from `at` on to a new leaf. Both must end up with some.
     pub(super) fn split_off(&mut self, at: usize) -> Self {
-        let (cut, base) = (self.start(at), self.ends[at - 1]);
+        let (cut, base) = (self.start(at), self.slots[at - 1].end);
         let mut upper = Self {
             text: [self.prefix(), &self.text[cut..]].concat(),
             prefix_len: self.prefix_len,
-            ends: self.ends.drain(at..).map(|end| end - base).collect(),
+            slots: self
+                .slots
+                .drain(at..)
+                .map(|slot| Slot { end: slot.end - base, ..slot })
+                .collect(),
             values: self.values.split_off(at),
         };
         self.text.truncate(cut);
@@ -134,7 +155,7 @@ impl<V> Leaf<V> {
 
     fn tighten(&mut self) {
         self.repack(self.prefix_len + shared_len(self.suffix(0), self.suffix(self.len() - 1)));
-        self.ends.shrink_to_fit();
+        self.slots.shrink_to_fit();
         self.values.shrink_to_fit();
     }
 
@@ -146,13 +167,14 @@ impl<V> Leaf<V> {
         let size = len + suffixes + self.len() * returned.len() - self.len() * taken;
         let mut text = Vec::with_capacity(size);
         text.extend_from_slice(&self.text[..len]);
-        let mut ends = Vec::with_capacity(self.ends.capacity());
+        let mut slots = Vec::with_capacity(self.slots.capacity());
         for at in 0..self.len() {
+            let start = text.len();
             text.extend_from_slice(returned);
             text.extend_from_slice(&self.suffix(at)[taken..]);
-            ends.push((text.len() - len) as u32);
+            slots.push(Slot { head: head(&text[start..]), end: (text.len() - len) as u32 });
         }
-        (self.text, self.ends, self.prefix_len) = (text, ends, len);
+        (self.text, self.slots, self.prefix_len) = (text, slots, len);
     }
 }
 
