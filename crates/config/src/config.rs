@@ -21,7 +21,7 @@ pub struct Config {
     pub client_advertise: Option<Address>,
     /// TLS for clients. Its files have been read once, as a check.
     pub tls: Option<TlsOptions>,
-    /// Whether clients may do without `tls`.
+    /// Whether clients may do without `tls`. With no `tls`, they are told that a proxy in front has it.
     pub allow_non_tls: bool,
     /// The WebSocket listener, if there is one.
     pub websocket: Option<WebSocketOptions>,

@@ -90,7 +90,8 @@ impl ServerBuilder {
         Self { tls: Some(options), is_own: (true, self.is_own.1), ..self }
     }
 
-    /// Lets clients choose whether to use [`tls`](Self::tls).
+    /// Lets clients choose whether to use [`tls`](Self::tls). Without that, they are told that TLS is
+    /// available all the same, as it is behind a proxy that ends it.
     #[cfg(feature = "tls")]
     pub fn allow_non_tls(self, allow: bool) -> Self {
         Self { allow_non_tls: allow, ..self }

@@ -48,7 +48,10 @@ impl Draft {
         let log = LogOptions { trace: self.log.trace || self.trace_verbose, ..self.log.clone() };
         let mut config = Config {
             broker: self.broker.clone(),
-            tls: self.tls.finish(Owner::Listener, report),
+            tls: match self.allow_non_tls && self.tls.is_blank() {
+                true => None,
+                false => self.tls.finish(Owner::Listener, report),
+            },
             allow_non_tls: self.allow_non_tls,
             websocket: self.websocket.finish(places, report),
             #[cfg(feature = "cluster")]

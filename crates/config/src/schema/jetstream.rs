@@ -91,7 +91,7 @@ const ACCOUNT: &[Key<AccountLimits>] = &[
         |l, f| set(&mut l.memory_max_stream_bytes, nonzero(f.limit()?))),
     Key::served(&["disk_max_stream_bytes", "store_max_stream_bytes"],
         |l, f| set(&mut l.storage_max_stream_bytes, nonzero(f.limit()?))),
-    Key::refused(&["cluster_traffic"], "a choice of account for replication's traffic", is_empty),
+    Key::refused(&["cluster_traffic"], "choice of account for replication's traffic", is_empty),
 ];
 
 impl Draft {

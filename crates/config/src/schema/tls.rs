@@ -147,6 +147,14 @@ impl Draft {
         Some(options)
     }
 
+    /// Whether it is `tls {}`, or absent.
+    pub(super) fn is_blank(&self) -> bool {
+        self.pairs().all(|pair| pair.certificate.is_none() && pair.key.is_none())
+            && (self.ca.is_none() && self.verify == ClientCertificates::default())
+            && !(self.map || self.known_urls)
+            && self.options == TlsOptions::default()
+    }
+
     fn check_verification(&self, owner: Owner, span: Span, report: &mut Report) {
         if self.known_urls && owner != Owner::Mesh {
             let message = "verify_cert_and_check_known_urls is only for cluster and gateway";

@@ -133,7 +133,7 @@ pub(super) const KEYS: &[Key<Draft>] = &[
 
     #[cfg(not(feature = "jetstream"))]
     Key::refused(&["jetstream"], NO_JETSTREAM, is_disabled),
-    Key::refused(&["default_js_domain"], "a default domain; clients name theirs", is_empty),
+    Key::refused(&["default_js_domain"], "default domain; clients name theirs", is_empty),
     Key::refused(&["resolver_tls"], "URL resolver", is_empty),
     Key::refused(&["ocsp"], OCSP, is_false),
     Key::refused(&["ocsp_cache"], OCSP, is_false),

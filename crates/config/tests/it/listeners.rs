@@ -162,3 +162,11 @@ fn a_websocket_listener_has_its_own_authorization() {
     let guest = read(&format!("websocket {{ port: 1, no_tls: true, no_auth_user: a }}, {users}"));
     assert_eq!(guest.auth.websocket.no_auth_user.as_deref(), Some("a"));
 }
+
+#[test]
+fn an_empty_tls_block_stands_for_a_proxy_only_beside_allow_non_tls() {
+    let config = read("tls {}\nallow_non_tls: true");
+    assert_eq!((config.tls, config.allow_non_tls), (None, true));
+    assert_one_error(&refuse("tls {}"), "needs a cert_file");
+    assert_one_error(&refuse("tls { verify: true }\nallow_non_tls: true"), "needs a cert_file");
+}

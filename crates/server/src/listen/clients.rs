@@ -28,6 +28,7 @@ pub(super) fn serve(entrance: Entrance) {
             let settings = entrance.settings();
             let mut arrival = entrance.arrival(peer, settings.options.advertise.as_ref());
             let Some(acceptor) = settings.tls.clone() else {
+                arrival.tls_available = settings.options.allow_non_tls;
                 let (reader, writer) = socket.into_split();
                 entrance.broker.serve(reader, writer, arrival);
                 continue;

@@ -115,6 +115,14 @@ async fn optional_tls_serves_both_kinds_of_client() {
 }
 
 #[tokio::test]
+async fn behind_a_proxy_tls_is_offered_without_a_certificate() {
+    let server = listening().allow_non_tls(true).start().await.unwrap();
+    let (mut plain, info) = greeted(&server).await;
+    assert!(info["tls_available"] == true && info["tls_required"] != true, "{info}");
+    assert_served(&mut plain).await;
+}
+
+#[tokio::test]
 async fn a_fallback_serves_those_who_start_and_those_who_wait() {
     let authority = Authority::new();
     let with = |first| listening().tls(server_tls(&authority).handshake_first(first)).start();
