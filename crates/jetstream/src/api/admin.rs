@@ -134,13 +134,14 @@ impl Admin<'_> {
                     Entry { id, account, created: cx.now, revision: 0, config: config.clone() };
                 let mut register = self.service.register()?;
                 self.admit(register.catalog.entries(), &entry.config, limits)?;
-                let store = register.make(&entry, draft).map_err(|error| {
+                let make = || register.make(&entry, draft);
+                let host = Host::start_new(self.tenant, &entry, make).map_err(|error| {
                     ErrorCode::StreamCreate
                         .with(format_args!("error creating store for stream: {error}"))
                 })?;
                 self.tenant.recount(None, Some(&entry.config));
                 drop(register);
-                let host = Host::start(self.tenant, entry, store);
+
                 self.tenant.hosts.write().insert(config.name.clone(), host);
                 self.changed(&config.name, Action::Create, cx);
             }

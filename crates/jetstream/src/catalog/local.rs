@@ -140,8 +140,10 @@ impl Catalog for LocalCatalog {
         // The others are followed at once by one of these.
         let is_final = matches!(change, Change::Put(_) | Change::Forget(_));
         self.state.apply(change);
-        self.changes += usize::from(is_final);
-        self.tidy(is_final && self.changes > self.state.entries.count() / STREAMS_PER_CHANGE);
+        if is_final {
+            self.changes += 1;
+            self.tidy(self.changes > self.state.entries.count() / STREAMS_PER_CHANGE);
+        }
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::call::{Call, Reply, Ticket};
 use super::driver::{Driver, Step};
-use super::inbox::{Contents, Inbox, Signals};
+use super::inbox::{Contents, Inbox, Signals, Taken};
 use super::refusal::{self, Refusal};
 use super::{Engine, Surroundings, Tenant, send_unattached};
 use crate::catalog::{Entry, Label};
@@ -55,8 +55,31 @@ impl Host {
         Self::start_with(tenant, entry, |_| Box::new(log))
     }
 
+    /// Starts a lone stream on the store that `make` takes a few syncs to give. It listens from before that,
+    /// as some clients publish without waiting to hear that their stream exists.
+    pub(crate) fn start_new<E>(
+        tenant: &Arc<Tenant>,
+        entry: &Entry,
+        make: impl FnOnce() -> Result<Option<Store>, E>,
+    ) -> Result<Arc<Self>, E> {
+        let log = |store| Box::new(LoneLog::new(&tenant.engine, entry, store));
+        let host = Self::held(tenant, entry.clone(), |_| log(None));
+        let store = make().inspect_err(|_| host.give_up())?;
+        host.with_driver(|driver| driver.set_log(log(store)));
+        Ok(host.release())
+    }
+
     /// Starts a replica, whose log opens or creates its store.
     pub(crate) fn start_with(
+        tenant: &Arc<Tenant>,
+        entry: Entry,
+        make_log: impl FnOnce(Waker) -> Box<dyn Log>,
+    ) -> Arc<Self> {
+        Self::held(tenant, entry, make_log).release()
+    }
+
+    /// One that queues its inputs, and takes no step until it is released.
+    fn held(
         tenant: &Arc<Tenant>,
         entry: Entry,
         make_log: impl FnOnce(Waker) -> Box<dyn Log>,
@@ -70,7 +93,7 @@ impl Host {
                 tenant: Arc::clone(tenant),
                 is_clustered: log.status(engine.now()).is_some(),
                 is_leading: AtomicBool::new(false),
-                inbox: Mutex::default(),
+                inbox: Mutex::new(Inbox::held()),
                 trouble: Mutex::default(),
                 no_ack: AtomicBool::new(entry.config.no_ack),
                 holds: Default::default(),
@@ -79,13 +102,28 @@ impl Host {
             }
         });
         let weak = Arc::downgrade(&host);
-        // A step that comes first has to wait for the driver.
-        let mut driver = host.driver.lock();
-        *driver = made.map(|log| Driver::new(&host, entry, log, waker(Weak::clone(&weak))));
-        drop(driver);
+        *host.driver.lock() =
+            made.map(|log| Driver::new(&host, entry, log, waker(Weak::clone(&weak))));
         engine.scheduler.on_halt(move || weak.upgrade().iter().for_each(|host| host.vanish()));
-        host.signal(|_| {});
         host
+    }
+
+    fn release(self: Arc<Self>) -> Arc<Self> {
+        let mut inbox = self.inbox.lock();
+        inbox.release();
+        self.wake(inbox);
+        self
+    }
+
+    /// Ends one that is held, and refuses what it has queued.
+    fn give_up(&self) {
+        let (mut inbox, mut taken) = (self.inbox.lock(), Taken::default());
+        (inbox.signals.closing, inbox.has_closed) = (Some(Closing::StreamDeleted), true);
+        inbox.look(&mut taken);
+        drop(inbox);
+        let driver = self.driver.lock().take();
+        drop(driver);
+        self.refuse(&taken.packets);
     }
 
     /// A simulated crash: it lets go of all that it holds, and of all that holds it.

@@ -71,6 +71,16 @@ impl Taken {
 }
 
 impl Inbox {
+    /// One that nobody looks at until it is released.
+    pub(super) fn held() -> Self {
+        Self { lookers: 1, ..Self::default() }
+    }
+
+    pub(super) fn release(&mut self) {
+        self.lookers -= 1;
+        self.note(true);
+    }
+
     /// Queues the encoded packets of `staged`, and leaves there those that have no room. Says whether
     /// their sender should wait.
     pub(super) fn put(&mut self, staged: &mut Vec<u8>, contents: Contents) -> Option<Stall> {

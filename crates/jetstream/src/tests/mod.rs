@@ -8,6 +8,7 @@ mod barriers;
 mod batches;
 mod catalog;
 mod commits;
+mod creation;
 mod damage;
 mod dead_letters;
 mod deliveries;

@@ -125,7 +125,7 @@ impl Receiver for Tap {
 /// A running server and a client. Dropping it shuts the server down.
 pub(super) struct Rig {
     machine: Machine,
-    engine: Arc<Engine>,
+    pub engine: Arc<Engine>,
     pub jetstream: JetStream,
     pub broker: Broker,
     /// One in each account that the test has used. They share the tap.

@@ -102,6 +102,11 @@ impl Driver {
         }
     }
 
+    /// Before the first step.
+    pub(super) fn set_log(&mut self, log: Box<dyn Log>) {
+        self.log = log;
+    }
+
     pub(super) fn set_quota(&mut self, quota: Arc<Quota>) {
         self.quota = quota;
     }
