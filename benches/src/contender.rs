@@ -77,6 +77,16 @@ impl Contender {
         })
     }
 
+    /// Has the system forget the program's cached pages. It maps them in larger runs after a build has
+    /// written them than after it has read them, which changes the resident set by megabytes.
+    pub(crate) fn uncache(&self) -> Result<()> {
+        let file = File::open(&self.program)?;
+        file.sync_all()?;
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+        Ok(())
+    }
+
     /// What the program prints for `-v`.
     pub(crate) fn version(&self) -> &str {
         &self.version

@@ -97,10 +97,6 @@ impl DiskFile for SlowFile {
         self.0.try_read_at(offset, buffer)
     }
 
-    fn start_sync(&self, offset: u64, len: u64) {
-        self.0.start_sync(offset, len);
-    }
-
     fn try_lock(&self) -> io::Result<bool> {
         self.0.try_lock()
     }

@@ -51,6 +51,7 @@ pub(super) fn run(contender: &Contender) -> Result<Readings> {
 
 /// The whole of a server that has no streams, and has answered one JetStream request.
 pub(super) fn jetstream(contender: &Contender) -> Result<Readings> {
+    contender.uncache()?;
     contender.with_jetstream(Syncing::Default, |server| {
         Client::connect(server.addr())?.api("INFO", "")?;
         thread::sleep(SETTLE);

@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use gnatwire_testkit::Client;
+use gnatwire_testkit::{Client, ServerProcess};
 
 use super::publish::{Content, PAYLOAD, Writers};
 use super::pull::LONGEST_PHASE;
@@ -30,6 +30,8 @@ const TIME: Duration = Duration::from_secs(3);
 const RATE: u64 = 2_000;
 /// The messages that a chore deals with.
 const BACKLOG: u64 = 1_000_000;
+/// A virtual machine can stop for tens of milliseconds, two seconds after the last run's files were freed.
+const AFTERMATH: Duration = Duration::from_millis(2500);
 
 /// Sends `rate` a second on `sender`. An answer's subject ends in the number of its message, and comes to
 /// `receiver`, or to `sender` if there is none; there it must be a PubAck.
@@ -86,6 +88,15 @@ fn pace(
     [(P50, 500), (P99, 990), (P999, 999)].into_iter().map(read).collect::<Result<_>>().map(Readings)
 }
 
+fn after_a_pause(
+    contender: &Contender,
+    syncing: Syncing,
+    work: impl FnOnce(&mut ServerProcess) -> Result<Readings>,
+) -> Result<Readings> {
+    thread::sleep(AFTERMATH);
+    contender.with_jetstream(syncing, work)
+}
+
 fn publish(server: SocketAddr, time: Duration) -> Result<Readings> {
     pace(&mut Pipeline::open(server)?.connection, None, (RATE, time), |n, out| {
         out.request(n, "bench", [7; PAYLOAD]);
@@ -125,7 +136,7 @@ pub(super) fn core(contender: &Contender, rate: u64) -> Result<Readings> {
 
 /// Until the PubAck.
 pub(super) fn stream(contender: &Contender, syncing: Syncing, rate: u64) -> Result<Readings> {
-    contender.with_jetstream(syncing, |server| {
+    after_a_pause(contender, syncing, |server| {
         Writers::start(server.addr(), 0, 0)?;
         pace(&mut Pipeline::open(server.addr())?.connection, None, (rate, TIME), |n, out| {
             out.request(n, "bench", [7; PAYLOAD]);
@@ -136,7 +147,7 @@ pub(super) fn stream(contender: &Contender, syncing: Syncing, rate: u64) -> Resu
 /// Values of 2 KiB overwrite 20,000 keys among a million, so that checkpoints and compaction go on all the
 /// time. The baseline keeps every value, and has one subject.
 pub(super) fn upkeep(contender: &Contender, is_on: bool) -> Result<Readings> {
-    contender.with_jetstream(Syncing::Default, |server| {
+    after_a_pause(contender, Syncing::Default, |server| {
         let settings = if is_on {
             r#""subjects":["k.*"],"max_msgs_per_subject":1"#
         } else {
@@ -160,7 +171,7 @@ const SUBJECTS: &str = r#""subjects":["bench","old.*"]"#;
 
 /// The backlog is purged by its subjects.
 pub(super) fn purge(contender: &Contender, is_on: bool) -> Result<Readings> {
-    contender.with_jetstream(Syncing::Default, |server| {
+    after_a_pause(contender, Syncing::Default, |server| {
         beside(server.addr(), SUBJECTS, |client| {
             expect_purge(client, r#"{"filter":"old.*"}"#, is_on, BACKLOG)
         })
@@ -169,7 +180,7 @@ pub(super) fn purge(contender: &Contender, is_on: bool) -> Result<Readings> {
 
 /// All but its last message is, so no subject goes whole, and every page of the index must be read.
 pub(super) fn partial_purge(contender: &Contender, is_on: bool) -> Result<Readings> {
-    contender.with_jetstream(Syncing::Default, |server| {
+    after_a_pause(contender, Syncing::Default, |server| {
         let request = format!(r#"{{"filter":"old.*","seq":{BACKLOG}}}"#);
         beside(server.addr(), SUBJECTS, |client| expect_purge(client, &request, is_on, BACKLOG - 1))
     })
@@ -184,7 +195,7 @@ fn expect_purge(client: &mut Client, request: &str, is_on: bool, count: u64) -> 
 
 /// The backlog expires as fast as it was written.
 pub(super) fn expiry(contender: &Contender, is_on: bool) -> Result<Readings> {
-    contender.with_jetstream(Syncing::Default, |server| {
+    after_a_pause(contender, Syncing::Default, |server| {
         let settings =
             if is_on { r#""subjects":["bench","old.*"],"max_age":2000000000"# } else { SUBJECTS };
         let readings = beside(server.addr(), settings, |_| Ok(()))?;
@@ -200,6 +211,7 @@ pub(super) fn expiry(contender: &Contender, is_on: bool) -> Result<Readings> {
 
 /// One of three replicas has missed the backlog, and starts again.
 pub(super) fn catch_up(contender: &Contender, is_on: bool) -> Result<Readings> {
+    thread::sleep(AFTERMATH);
     contender.with_cluster(|cluster| {
         let leader = replicas::create(cluster)?;
         let (server, follower) = (cluster.addr(leader), (leader + 1) % 3);

@@ -5,8 +5,6 @@ mod memory;
 mod overlay;
 mod real;
 mod volume;
-#[cfg(target_os = "linux")]
-mod writeback;
 
 use std::fmt::Debug;
 use std::io;
@@ -67,8 +65,6 @@ pub trait DiskFile: Debug + Send + Sync {
     /// Makes its contents and length durable.
     fn sync(&self) -> io::Result<()>;
 
-    /// Lets the device start on bytes that a [`sync`](Self::sync) will soon wait for. It promises nothing.
-    fn start_sync(&self, _offset: u64, _len: u64) {}
     /// Takes an exclusive lock until this is dropped. False if someone else holds it.
     fn try_lock(&self) -> io::Result<bool>;
 }

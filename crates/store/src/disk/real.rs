@@ -159,11 +159,6 @@ impl DiskFile for RealFile {
         self.0.sync_data()
     }
 
-    #[cfg(target_os = "linux")]
-    fn start_sync(&self, offset: u64, len: u64) {
-        super::writeback::start(&self.0, offset, len);
-    }
-
     fn try_lock(&self) -> io::Result<bool> {
         match self.0.try_lock() {
             Ok(()) => Ok(true),

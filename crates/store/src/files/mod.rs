@@ -33,17 +33,3 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         other => other.map(Some),
     }
 }
-
-/// As [`DiskFile::read_at`], and sets `has_waited` if the bytes were not at hand.
-pub(crate) fn read_noting(
-    file: &dyn DiskFile,
-    offset: u64,
-    buffer: &mut [u8],
-    has_waited: &mut bool,
-) -> io::Result<usize> {
-    if file.try_read_at(offset, buffer) {
-        return Ok(buffer.len());
-    }
-    *has_waited = true;
-    file.read_at(offset, buffer)
-}

@@ -14,8 +14,6 @@ use crate::{Batch, DiskFile, StoreError};
 
 /// A larger buffer is not kept for the next batch.
 const MAX_SPARE_BUFFER: usize = 8 << 20;
-/// A large batch is written in pieces of about this size, and the device starts on each at once.
-const PIECE: u64 = 512 << 10;
 
 /// A sealed batch on its way to the disk. [`run`](Self::run) it on any thread.
 #[must_use = "the store seals nothing more until this has been run and finished"]
@@ -81,18 +79,7 @@ impl Write {
             let ample = if reserve.is_scarce() { end } else { batch.ample };
             reserve.draw(need, || batch.space.grow(&*file, end, ample))?;
             *batch.space.claimed.lock() = end;
-            let mut at = batch.at.offset;
-            while at < end {
-                let next =
-                    if self.sync { (at + PIECE + PIECE / 2) / PIECE * PIECE } else { end }.min(end);
-                let piece = &batch.bytes
-                    [(at - batch.at.offset) as usize..(next - batch.at.offset) as usize];
-                reserve.draw(need, || file.write_at(at, piece))?;
-                if next < end {
-                    file.start_sync(at, next - at);
-                }
-                at = next;
-            }
+            reserve.draw(need, || file.write_at(batch.at.offset, &batch.bytes))?;
             if batch.at.offset == 0 {
                 files.sync_dir()?;
             }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::Store;
 use crate::files::log_files::{LogFiles, Part};
-use crate::files::{if_present, read_noting, read_up_to};
+use crate::files::{if_present, read_up_to};
 use crate::format::{checksum, message};
 use crate::index::page::{Card, Changed, ENTRY_LEN, Entry, Page, PageBuilder, Slot};
 use crate::{DiskFile, StoreError, Stored};
@@ -217,11 +217,8 @@ impl Store {
         {
             return None;
         }
-        let has_waited = &mut self.windows.has_waited;
-        read_entry(files, card, seq, |file, at, bytes| {
-            read_noting(file, at, bytes, has_waited).is_ok()
-        })
-        .map(|entry| (at, entry))
+        read_entry(files, card, seq, |file, at, bytes| file.read_at(at, bytes).is_ok())
+            .map(|entry| (at, entry))
     }
 
     /// The page of the card that was last fetched.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Store;
 use crate::files::log_files::{LogFiles, Part};
-use crate::files::read_noting;
+
 use crate::format::batch::Position;
 use crate::format::message;
 use crate::index::page::Entry;
@@ -86,10 +86,10 @@ impl Windows {
         (window.segment, window.range) = (segment, wanted.start..wanted.start);
         let file = files.cached(segment, Part::Data, LogFiles::open)?;
         let buffer = &mut window.buffer[..len];
-        window.range.end += match continued {
-            Some(_) => file.read_at(wanted.start, buffer)?,
-            None => read_noting(&*file, wanted.start, buffer, &mut self.has_waited)?,
-        } as u64;
+        let is_at_hand = continued.is_none() && file.try_read_at(wanted.start, buffer);
+        self.has_waited |= continued.is_none() && !is_at_hand;
+        window.range.end +=
+            if is_at_hand { len } else { file.read_at(wanted.start, buffer)? } as u64;
         Ok(())
     }
 
