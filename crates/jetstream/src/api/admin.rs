@@ -141,7 +141,6 @@ impl Admin<'_> {
                 })?;
                 self.tenant.recount(None, Some(&entry.config));
                 drop(register);
-
                 self.tenant.hosts.write().insert(config.name.clone(), host);
                 self.changed(&config.name, Action::Create, cx);
             }

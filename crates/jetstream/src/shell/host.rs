@@ -1,5 +1,6 @@
 //! One replica of a stream as the rest of the server sees it: a queue, run on the pool.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -64,7 +65,11 @@ impl Host {
     ) -> Result<Arc<Self>, E> {
         let log = |store| Box::new(LoneLog::new(&tenant.engine, entry, store));
         let host = Self::held(tenant, entry.clone(), |_| log(None));
-        let store = make().inspect_err(|_| host.give_up())?;
+        let made = catch_unwind(AssertUnwindSafe(make));
+        if !matches!(made, Ok(Ok(_))) {
+            host.give_up();
+        }
+        let store = made.unwrap_or_else(|panic| resume_unwind(panic))?;
         host.with_driver(|driver| driver.set_log(log(store)));
         Ok(host.release())
     }

@@ -2,8 +2,8 @@
 //!
 //! A message takes one hop. The task that read it appends it to its stream's [`inbox`], and wakes a
 //! thread of the [`pool`]. That thread runs the stream's [`driver`], writes and syncs the batch, and
-//! sends the answers straight to the sockets. Streams share a lock only to start a thread, to fill a
-//! cache after a miss, and to bring a deadline forward.
+//! sends the answers straight to the sockets. Streams share a lock only to start a thread, to change
+//! one of the store's two caches, and to bring a deadline forward.
 
 mod call;
 mod capacity;

@@ -89,7 +89,7 @@ impl Stream {
         inputs.len()
     }
 
-    /// The message that a get would have now, if that takes no search.
+    /// The message that a get would have now, if it names a sequence or one subject.
     fn guess(&mut self, get: &Packet<'_>) -> Option<Sequence> {
         let request;
         let subject = match subject_asked_for(get) {

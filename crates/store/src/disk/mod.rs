@@ -55,6 +55,7 @@ pub trait DiskFile: Debug + Send + Sync {
     fn try_read_at(&self, offset: u64, buffer: &mut [u8]) -> bool {
         self.read_at(offset, buffer).is_ok_and(|read| read == buffer.len())
     }
+
     /// Writes all of `bytes`.
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Grows the file to at least `end` bytes, so that no write from `start` to there can fail for

@@ -162,7 +162,7 @@ impl LogFiles {
             return Ok(file);
         }
         let file = open(self, &segment_name(segment, part))?;
-        self.shared.descriptors.write().insert(key, Arc::clone(&file), 1);
+        let _evicted = self.shared.descriptors.write().insert(key, Arc::clone(&file), 1);
         Ok(file)
     }
 
@@ -172,7 +172,7 @@ impl LogFiles {
 
     pub(crate) fn cache_page(&self, card: &Card, page: Arc<Page>) {
         let (key, weight) = ((self.opening, card.segment, card.sequences.start), page.weight());
-        self.shared.pages.write().insert(key, page, weight);
+        let _evicted = self.shared.pages.write().insert(key, page, weight);
     }
 
     pub(crate) fn uncache_page(&self, card: &Card) {

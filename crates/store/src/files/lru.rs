@@ -35,9 +35,14 @@ impl<V: Clone> Lru<V> {
         Some(cached.value.clone())
     }
 
-    pub(crate) fn insert(&mut self, key: Key, value: V, weight: usize) {
-        self.remove(key);
-        while self.weight + weight > self.budget && self.evict() {}
+    /// Returns what had to make room, which is best dropped once the cache's lock is free.
+    pub(crate) fn insert(&mut self, key: Key, value: V, weight: usize) -> Vec<V> {
+        let mut evicted = Vec::from_iter(self.remove(key));
+        while self.weight + weight > self.budget
+            && let Some(stalest) = self.evict()
+        {
+            evicted.push(stalest);
+        }
         if weight <= self.budget {
             self.clock += 1;
             self.weight += weight;
@@ -45,10 +50,11 @@ impl<V: Clone> Lru<V> {
                 .insert(key, Cached { value, weight, used: self.clock, is_marked: false.into() });
             self.by_use.insert(self.clock, key);
         }
+        evicted
     }
 
-    /// Drops the stalest entry, if there is one.
-    pub(crate) fn evict(&mut self) -> bool {
+    /// Takes the stalest entry out.
+    pub(crate) fn evict(&mut self) -> Option<V> {
         while let Some((_, key)) = self.by_use.pop_first() {
             match self.entries.get_mut(&key).filter(|cached| cached.is_marked.swap(false, Relaxed))
             {
@@ -57,20 +63,17 @@ impl<V: Clone> Lru<V> {
                     cached.used = self.clock;
                     self.by_use.insert(self.clock, key);
                 }
-                None => {
-                    self.remove(key);
-                    return true;
-                }
+                None => return self.remove(key),
             }
         }
-        false
+        None
     }
 
-    pub(crate) fn remove(&mut self, key: Key) {
-        if let Some(cached) = self.entries.remove(&key) {
-            self.by_use.remove(&cached.used);
-            self.weight -= cached.weight;
-        }
+    pub(crate) fn remove(&mut self, key: Key) -> Option<V> {
+        let cached = self.entries.remove(&key)?;
+        self.by_use.remove(&cached.used);
+        self.weight -= cached.weight;
+        Some(cached.value)
     }
 
     pub(crate) fn remove_between(&mut self, from: Key, to: Key) {

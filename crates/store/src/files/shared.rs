@@ -110,8 +110,9 @@ impl Shared {
     ) -> io::Result<T> {
         loop {
             match attempt(&*self.disk) {
-                Err(error) if is_out_of_descriptors(&error) && self.descriptors.write().evict() => {
-                }
+                Err(error)
+                    if is_out_of_descriptors(&error)
+                        && self.descriptors.write().evict().is_some() => {}
                 result => return result,
             }
         }

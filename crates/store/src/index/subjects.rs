@@ -13,6 +13,9 @@ use crate::format::fields::{Fields, put_counted, put_number, put_numbers};
 const SEVERAL: u64 = 1 << 63;
 /// A key-value history is at most 64, and is one longer between a put and its removal.
 const MAX_LISTED: u64 = 65;
+/// Changed subjects up to this many bytes are copied for a checkpoint. Sharing the map would have the next
+/// writes copy far more of it.
+const MAX_COPIED: usize = 16 << 10;
 
 /// The messages of one subject.
 #[derive(Debug, Clone, Default)]
@@ -252,13 +255,22 @@ impl Subjects {
     }
 
     /// All the subjects as they are now, or if it is allowed and shorter, those that changed since last
-    /// time. Nothing is copied yet.
+    /// time. Unless those are few, nothing is copied yet.
     pub(crate) fn snapshot(&mut self, whole: bool) -> Snapshot {
         let period = self.changes.period.wrapping_add(1).max(1);
         let fresh = Changes { names: Some(Vec::new()), period, ..Changes::default() };
         let changed = std::mem::replace(&mut self.changes, fresh).names.filter(|_| !whole);
-        let subjects =
-            Self { map: self.map.clone(), several: self.several.share(), ..Self::default() };
+        let mut subjects = Self::default();
+        match changed.as_deref().filter(|names| names.len() <= MAX_COPIED).map(Fields) {
+            Some(mut names) => {
+                while let Some(subject) = names.counted() {
+                    self.get(subject)
+                        .into_iter()
+                        .for_each(|it| subjects.set(subject, it.into_owned()));
+                }
+            }
+            None => (subjects.map, subjects.several) = (self.map.clone(), self.several.share()),
+        }
         Snapshot { subjects, changed }
     }
 

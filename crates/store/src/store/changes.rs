@@ -6,7 +6,6 @@ use gnatwire_subject::Filter;
 use super::Store;
 use crate::format::control::Control;
 use crate::format::message;
-
 use crate::{Removed, Sequence, StoreError, Stored, Time};
 
 /// Sequences are below this.

@@ -1,7 +1,6 @@
 //! Messages whose bytes are damaged: each is removed and listed, and costs nothing else.
 
 use super::Store;
-
 use crate::format::control::Control;
 use crate::index::subjects::Subjects;
 use crate::{Lost, Sequence, StoreError};
@@ -59,7 +58,6 @@ impl Store {
     /// there are any but the `expected`; after a failure nothing has changed.
     pub(super) fn recount(
         &mut self,
-
         expected: Option<&[u64]>,
     ) -> Result<Vec<(u64, u64)>, StoreError> {
         let (mut subjects, mut missing) = (Subjects::default(), Vec::new());

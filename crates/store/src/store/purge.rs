@@ -18,12 +18,17 @@ use crate::index::summary::Probe;
 const FEW: u64 = 16;
 /// A survey ends once it has met this many subjects, which bounds its memory.
 const MAX_SUBJECTS: usize = 1 << 16;
+/// A page that spans more sequences is quicker to read than to strike out whole.
+const MAX_UNREAD_SPAN: u64 = 1 << 18;
 /// What replaying the cut of a message costs, in bytes of log that would take as long.
 const CUT_COST: u64 = 32;
+/// Likewise reading a page, and matching its subjects.
+const PAGE_COST: u64 = 8 << 10;
 
 /// What a stretch of the log is to lose.
 #[derive(Default)]
 struct Survey {
+    pages_read: u64,
     /// Where the stretch ends.
     end: u64,
     /// It may also have sequences without a message.
@@ -59,8 +64,11 @@ impl Store {
             (filter.map_or(&[][..], std::slice::from_ref), below.min(self.last + 1));
         let mut by_pages = true;
         while let Some(seq) = self.find_first(filters, *reached..below)? {
-            if by_pages && *count >= FEW && !self.has_few_left(filter) {
-                if let Some(survey) = self.survey(filter, seq..below) {
+            if by_pages
+                && *count >= FEW
+                && let Some(end) = self.worth_surveying(filter)
+            {
+                if let Some(survey) = self.survey(filter, seq..below.min(end)) {
                     *reached = survey.end;
                     *count += self.cut(survey);
                     continue;
@@ -73,11 +81,12 @@ impl Store {
         Ok(())
     }
 
-    /// Whether the subject map says where each message is, however far apart they lie.
-    fn has_few_left(&self, filter: Option<&Filter>) -> bool {
-        let history =
-            filter.filter(|it| it.is_literal()).and_then(|it| self.subjects.get(it.as_bytes()));
-        history.is_some_and(|history| history.list().is_some())
+    /// Where the matches end at the latest; `None` if the subject map says where each of them is.
+    fn worth_surveying(&self, filter: Option<&Filter>) -> Option<u64> {
+        match filter.filter(|it| it.is_literal()).and_then(|it| self.subjects.get(it.as_bytes())) {
+            Some(history) => history.list().is_none().then(|| history.last + 1),
+            None => Some(u64::MAX),
+        }
     }
 
     /// No message before `range` matches. `None` if a page cannot be read, or lacks a message.
@@ -92,20 +101,22 @@ impl Store {
         let first = self.pages.search(range.start);
         for (at, card) in cards.iter().enumerate().skip(first).filter(|(_, card)| card.live > 0) {
             let sequences = &card.sequences;
-            if sequences.start >= range.end || survey.subjects.len() > MAX_SUBJECTS {
-                survey.end = sequences.start.min(range.end);
+            if sequences.start >= survey.end || survey.subjects.len() > MAX_SUBJECTS {
+                survey.end = sequences.start.min(survey.end);
                 break;
             }
             while let Some(other) = others.next_if(|other| other.start < sequences.end) {
                 others_end = others_end.max(other.end);
             }
-            if others_end <= sequences.start && !self.upkeep.is_copying(sequences) {
+            let is_compact = sequences.end - sequences.start <= MAX_UNREAD_SPAN;
+            if others_end <= sequences.start && is_compact && !self.upkeep.is_copying(sequences) {
                 survey.doomed.push_run(sequences.clone());
                 survey.cards.push((at, card.live, card.live_bytes));
             } else if self.pages.is_open(at)
                 || probe.as_ref().is_none_or(|it| card.summary.may_hold(it))
             {
                 self.survey_page(at, filter, range.end, &mut survey)?;
+                survey.pages_read += 1;
             }
         }
         Some(survey)
@@ -117,16 +128,17 @@ impl Store {
         if self.subjects.len() as u64 > most {
             return;
         }
-        let (mut subjects, mut others, mut are_whole) = (HashMap::default(), Vec::new(), true);
+        let (mut subjects, mut others, mut end) = (HashMap::default(), Vec::new(), 0);
         self.subjects.walk(&[], |subject, history| {
             if !filter.matches(subject) || history.first >= range.end {
                 others.push(history.first..history.last + 1);
             } else {
-                are_whole &= history.last < range.end;
+                end = end.max(history.last + 1);
                 subjects.insert(subject.into(), history.count);
             }
         });
-        if are_whole {
+        survey.end = end.min(range.end);
+        if end <= range.end {
             others.sort_unstable_by_key(|other| other.start);
             (survey.subjects, survey.others) = (subjects, Some(others));
         }
@@ -198,7 +210,7 @@ impl Store {
             survey.cards.iter().for_each(|&(card, ..)| self.tidy(card, false));
         }
         let count = before - self.live.len();
-        self.checkpoints.replay_cost += count * CUT_COST;
+        self.checkpoints.replay_cost += count * CUT_COST + survey.pages_read * PAGE_COST;
         self.refresh_first_time();
         count
     }

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use super::Store;
 use crate::files::log_files::{LogFiles, Part};
-
 use crate::format::batch::Position;
 use crate::format::message;
 use crate::index::page::Entry;

@@ -95,7 +95,10 @@ impl Session {
             takes_info,
             ..self.terms
         };
+        // A batch counts on a receiver's encoding staying as it was.
+        let index = self.peer.attachment.get().map(|it| it.edit());
         self.feed.headers.store(headers, Ordering::Relaxed);
+        drop(index);
         let mut profile = self.peer.profile.lock();
         (profile.info.name, profile.info.lang) = (connect.name, connect.lang);
         profile.info.version = connect.version;
