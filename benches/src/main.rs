@@ -125,7 +125,7 @@ fn main() -> Result<()> {
     let (header, mut table) = (report::header(&setting), String::new());
     let mut keep = |rows: String| {
         table += &rows;
-        page.as_ref().map_or(Ok(()), |page| page::update(page, &header, &rows))
+        page.as_ref().map_or(Ok(()), |page| page::update(page, &header, &table, !names.is_empty()))
     };
     for workload in WORKLOADS.iter().filter(|it| is_chosen(it.name)) {
         let run = |is_ours| (workload.run)(if is_ours { &gnatwire } else { &rival }, seconds);

@@ -1,4 +1,4 @@
-//! Writing results into the page of figures, between its two markers. A workload that has not run keeps
+//! Writing results into the page of figures, between its two markers. A workload that was not chosen keeps
 //! its rows.
 
 use std::fs;
@@ -13,14 +13,14 @@ const BEGIN: &str = "<!-- `cargo xtask bench` writes from here -->\n";
 const END: &str = "<!-- to here -->";
 
 /// Also draws the chart, in a file beside it.
-pub(crate) fn update(page: &Path, header: &str, rows: &str) -> Result<()> {
+pub(crate) fn update(page: &Path, header: &str, rows: &str, keeps_others: bool) -> Result<()> {
     let text =
         fs::read_to_string(page).with_context(|| format!("cannot read {}", page.display()))?;
     let parts =
         text.split_once(BEGIN).and_then(|(before, rest)| Some((before, rest.split_once(END)?)));
     let (before, (old, after)) =
         parts.with_context(|| format!("{} lacks its markers", page.display()))?;
-    let table = merge(old, rows);
+    let table = merge(if keeps_others { old } else { "" }, rows);
     fs::write(page, [before, BEGIN, "\n", header, TABLE_HEAD, &table, "\n", END, after].concat())?;
     Ok(fs::write(page.with_extension("svg"), chart::draw(&table))?)
 }

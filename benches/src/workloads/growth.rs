@@ -131,13 +131,25 @@ pub(super) fn streams(contender: &Contender, count: u64) -> Result<Readings> {
 pub(super) fn pending_acks(contender: &Contender, count: u64) -> Result<Readings> {
     contender.with_jetstream(Syncing::Default, |server| {
         Writers::start_with(SMALL, server.addr(), 1, 4000)?.write(count, LONGEST_PHASE)?;
-        let (mut control, mut pipeline, mut replies) = (Client::connect(server.addr())?, Pipeline::open(server.addr())?, Vec::new());
-        let config = r#"{"durable_name":"C","ack_policy":"explicit","max_ack_pending":-1,"ack_wait":600000000000}"#;
-        control.api(&format!("CONSUMER.CREATE.{STREAM}.C"), &format!(r#"{{"stream_name":"{STREAM}","config":{config}}}"#))?;
-        let pull = |n, out: &mut Frames| if n % 500 == 0 { out.request(n, format_args!("$JS.API.CONSUMER.MSG.NEXT.{STREAM}.C"), "500"); };
-        let delivery = pipeline.run((count, 1000), pull, |delivery, _| { replies.push(String::from_utf8_lossy(delivery.reply().unwrap_or_default()).into_owned()); Ok(()) })?;
+        let (mut control, mut pipeline, mut replies) =
+            (Client::connect(server.addr())?, Pipeline::open(server.addr())?, Vec::new());
+        let config = r#"{"durable_name":"C","ack_policy":"explicit","max_ack_pending":-1,
+            "ack_wait":600000000000}"#;
+        let request = format!(r#"{{"stream_name":"{STREAM}","config":{config}}}"#);
+        control.api(&format!("CONSUMER.CREATE.{STREAM}.C"), &request)?;
+        let pull = |n, out: &mut Frames| {
+            if n % 500 == 0 {
+                out.request(n, format_args!("$JS.API.CONSUMER.MSG.NEXT.{STREAM}.C"), "500");
+            }
+        };
+        let delivery = pipeline.run((count, 1000), pull, |delivery, _| {
+            replies
+                .push(String::from_utf8_lossy(delivery.reply().unwrap_or_default()).into_owned());
+            Ok(())
+        })?;
         let mut readings = with_memory(server, &[(TIME_PER_MESSAGE, delivery)])?;
-        let ack = |n, out: &mut Frames| out.request(n, &replies[scatter(n, count) as usize], "+ACK");
+        let ack =
+            |n, out: &mut Frames| out.request(n, &replies[scatter(n, count) as usize], "+ACK");
         readings.0.push((TIME_PER_CONSUMER_ACK, pipeline.run((count, 4000), ack, |_, _| Ok(()))?));
         let info = control.api(&format!("CONSUMER.INFO.{STREAM}.C"), "")?;
         ensure!(info["ack_floor"]["stream_seq"] == count, "the acks left {info}");

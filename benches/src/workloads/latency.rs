@@ -5,6 +5,7 @@
 //! baseline is the same stream and traffic, without the chore.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,6 +34,24 @@ const BACKLOG: u64 = 1_000_000;
 /// A virtual machine can stop for tens of milliseconds, two seconds after the last run's files were freed.
 const AFTERMATH: Duration = Duration::from_millis(2500);
 
+/// While it lasts, this thread's sleeps end on time. The servers that it starts later must not inherit that.
+struct Punctual;
+
+impl Punctual {
+    fn new() -> Result<Self> {
+        #[cfg(target_os = "linux")]
+        rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1))?;
+        Ok(Self)
+    }
+}
+
+impl Drop for Punctual {
+    fn drop(&mut self) {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::set_current_timer_slack(None);
+    }
+}
+
 /// Sends `rate` a second on `sender`. An answer's subject ends in the number of its message, and comes to
 /// `receiver`, or to `sender` if there is none; there it must be a PubAck.
 fn pace(
@@ -41,8 +60,7 @@ fn pace(
     (rate, time): (u64, Duration),
     write: impl Fn(u64, &mut Frames),
 ) -> Result<Readings> {
-    #[cfg(target_os = "linux")]
-    rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1))?;
+    let _punctual = Punctual::new()?;
     sender.set_nonblocking(true)?;
     let due = |number: u64| Duration::from_nanos(number * 1_000_000_000 / rate);
     let (count, started, is_stream) =
@@ -144,10 +162,11 @@ pub(super) fn stream(contender: &Contender, syncing: Syncing, rate: u64) -> Resu
     })
 }
 
-/// Values of 2 KiB overwrite 20,000 keys among a million, so that checkpoints and compaction go on all the
-/// time. The baseline keeps every value, and has one subject.
+/// Values of 4 KiB go to a million keys, and seven in eight overwrite one of 100. That calls for checkpoints
+/// and compaction every few seconds. The baseline keeps every value, and has one subject.
 pub(super) fn upkeep(contender: &Contender, is_on: bool) -> Result<Readings> {
-    after_a_pause(contender, Syncing::Default, |server| {
+    thread::sleep(AFTERMATH);
+    contender.with_store(Syncing::Default, |server, store| {
         let settings = if is_on {
             r#""subjects":["k.*"],"max_msgs_per_subject":1"#
         } else {
@@ -160,11 +179,25 @@ pub(super) fn upkeep(contender: &Contender, is_on: bool) -> Result<Readings> {
             payload: 16,
         };
         Writers::start_with(content, server.addr(), 1, 4000)?.write(BACKLOG, LONGEST_PHASE)?;
-        let key = |n| if is_on { 50 * scatter(n, 20_000) } else { 0 };
-        pace(&mut Pipeline::open(server.addr())?.connection, None, (RATE, 2 * TIME), |n, out| {
-            out.request(n, format_args!("k.{:07}", key(n)), [7; 2048]);
-        })
+        let key = |n| u64::from(is_on) * if n % 8 == 0 { scatter(n, BACKLOG) } else { n % 100 };
+        let readings = pace(
+            &mut Pipeline::open(server.addr())?.connection,
+            None,
+            (RATE, 3 * TIME),
+            |n, out| {
+                out.request(n, format_args!("k.{:07}", key(n)), [7; 4096]);
+            },
+        )?;
+        ensure!(has_pack(store)? == is_on, "compaction ran in the wrong run");
+        Ok(readings)
     })
+}
+
+fn has_pack(path: &Path) -> Result<bool> {
+    let Ok(mut entries) = std::fs::read_dir(path) else {
+        return Ok(path.extension().is_some_and(|it| it == "pack"));
+    };
+    entries.try_fold(false, |found, entry| Ok(found || has_pack(&entry?.path())?))
 }
 
 const SUBJECTS: &str = r#""subjects":["bench","old.*"]"#;

@@ -101,19 +101,36 @@ pub(super) fn filtered_consumers(
 ) -> Result<Readings> {
     contender.with_jetstream(Syncing::Default, |server| {
         let mut pipeline = Pipeline::open(server.addr())?;
-        pipeline.call((1, 1), |n, out| out.request(n, "$JS.API.STREAM.CREATE.S", r#"{"name":"S","subjects":["s.*"],"max_consumers":100000}"#))?;
+        let stream = r#"{"name":"S","subjects":["s.*"],"max_consumers":100000}"#;
+        pipeline.call((1, 1), |n, out| out.request(n, "$JS.API.STREAM.CREATE.S", stream))?;
         let each = pipeline.call((count, 64), |n, out| {
             out.0.extend(format!("SUB to.{n} {}\r\n", n + 2).bytes());
-            let config = format!(r#"{{"durable_name":"C{n}","filter_subject":"s.{n}","deliver_subject":"to.{n}","ack_policy":"explicit"}}"#);
-            out.request(n, format_args!("$JS.API.CONSUMER.CREATE.S.C{n}.s.{n}"), format!(r#"{{"stream_name":"S","config":{config}}}"#));
+            let config = format!(
+                r#"{{"durable_name":"C{n}","filter_subject":"s.{n}",
+                "deliver_subject":"to.{n}","ack_policy":"explicit"}}"#
+            );
+            out.request(
+                n,
+                format_args!("$JS.API.CONSUMER.CREATE.S.C{n}.s.{n}"),
+                format!(r#"{{"stream_name":"S","config":{config}}}"#),
+            );
         })?;
-        let publish = |n, out: &mut Frames| out.publish(format_args!("s.{}", scatter(n, count)), [7; PAYLOAD]);
+        let publish = |n, out: &mut Frames| {
+            out.publish(format_args!("s.{}", scatter(n, count)), [7; PAYLOAD]);
+        };
         let time = pipeline.run((messages, 1000), publish, |delivery, out| {
             let reply = String::from_utf8_lossy(delivery.reply().unwrap_or_default());
-            ensure!(reply.contains(&format!(".C{}.1.", delivery.number()?)), "another consumer's message, or a repeat: {reply}");
+            ensure!(
+                reply.contains(&format!(".C{}.1.", delivery.number()?)),
+                "another consumer's message, or a repeat: {reply}"
+            );
             out.publish(reply, "+ACK");
             Ok(())
         })?;
-        Ok(Readings(vec![(TIME_PER_MESSAGE, time), (TIME_TO_CREATE, each), (MEMORY, resident_memory(server.pid())? as f64)]))
+        Ok(Readings(vec![
+            (TIME_PER_MESSAGE, time),
+            (TIME_TO_CREATE, each),
+            (MEMORY, resident_memory(server.pid())? as f64),
+        ]))
     })
 }
