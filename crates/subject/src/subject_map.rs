@@ -14,7 +14,7 @@ use node::Node;
 /// Neighbours are packed together, and what they start with is stored once, so an entry costs its
 /// value, the bytes that set it apart, and about twelve more. Keys are not checked: any bytes will do.
 ///
-/// A clone costs next to nothing: the two maps share their entries, and a change copies the few thousand
+/// A clone costs next to nothing: the two maps share their entries, and a change copies the few dozen
 /// that lie around it.
 ///
 /// ```
@@ -54,7 +54,7 @@ impl<V> SubjectMap<V> {
 
     /// The value of `subject`.
     pub fn get(&self, subject: &[u8]) -> Option<&V> {
-        let leaf = self.root.leaf(subject);
+        let leaf = self.root.leaf(subject)?;
         leaf.search(subject).ok().map(|at| leaf.value(at))
     }
 
@@ -64,7 +64,7 @@ impl<V> SubjectMap<V> {
     where
         V: Clone,
     {
-        let leaf = self.root.leaf_mut(subject);
+        let leaf = self.root.leaf_mut(subject)?;
         leaf.search(subject).ok().map(|at| leaf.value_mut(at))
     }
 

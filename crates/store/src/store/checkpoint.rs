@@ -79,8 +79,19 @@ pub(super) struct Saving {
 struct Frame {
     generation: u64,
     before: Vec<u8>,
-    subjects: Snapshot,
+    /// Unless they are at the end of `before`.
+    subjects: Option<Snapshot>,
     after: Vec<u8>,
+}
+
+fn encode(subjects: Snapshot, out: &mut Vec<u8>) {
+    make_room(out, subjects.len() >= LARGE_FRAME.0);
+    subjects.encode(out);
+}
+
+fn make_room(out: &mut Vec<u8>, is_large: bool) {
+    // Without it, the buffer grows as it must.
+    let _ = out.try_reserve(if is_large { LARGE_FRAME.1 } else { 0 });
 }
 
 impl Saving {
@@ -89,16 +100,13 @@ impl Saving {
             true => (0, self.chain_len, Magic::Checkpoint.stamp(files.id)),
             false => (self.chain_len, 0, Vec::new()),
         };
-        if self.frames.iter().any(|frame| frame.subjects.len() >= LARGE_FRAME.0) {
-            // Without it, the buffer grows as it must.
-            let _ = bytes.try_reserve(LARGE_FRAME.1);
-        }
         for (at, Frame { generation, before, subjects, after }) in self.frames.drain(..).enumerate()
         {
             let start = bytes.len();
             chain::put_frame(&mut bytes, generation, |out| {
+                make_room(out, before.len() >= LARGE_FRAME.0 * 16);
                 out.extend(before);
-                subjects.encode(out);
+                subjects.into_iter().for_each(|subjects| encode(subjects, out));
                 out.extend(after);
             });
             self.frame_lens[at.min(1)..].fill((bytes.len() - start) as u64);
@@ -194,12 +202,13 @@ impl Store {
         let (is_whole, mut frames) =
             earlier.map_or((whole, Vec::new()), |it| (it.is_whole, it.frames));
         let generation = state.captured + 1;
-        frames.push(Frame {
-            generation,
-            before: self.encode_messages(whole),
-            subjects: self.subjects.snapshot(whole),
-            after: self.encode_blobs(whole, &keys),
-        });
+        let (mut before, mut subjects) =
+            (self.encode_messages(whole), Some(self.subjects.snapshot(whole)));
+        // A flood of writes would copy most of the map while the job had it, and the copies would stay resident.
+        if let Some(subjects) = subjects.take_if(|_| !self.journal.has_small_batches()) {
+            encode(subjects, &mut before);
+        }
+        frames.push(Frame { generation, before, subjects, after: self.encode_blobs(whole, &keys) });
 
         let state = &mut self.checkpoints;
         state.pending = Some(Saving {

@@ -6,10 +6,12 @@ use super::leaf::Leaf;
 
 const CAPACITY: usize = 64;
 
+/// Clones share a node until one of them changes something under it.
 #[derive(Clone)]
 pub(super) enum Node<V> {
-    Leaf(Leaf<V>),
-    /// Clones share it until one of them changes something under it.
+    /// The root of an empty map, which allocates nothing.
+    Empty,
+    Leaf(Arc<Leaf<V>>),
     Branch(Arc<Branch<V>>),
 }
 
@@ -44,7 +46,10 @@ impl<V> Branch<V> {
     }
 
     /// Drops child `at` if it is an empty leaf, or joins it to the leaf before if it is a small one.
-    fn shrink(&mut self, at: usize) {
+    fn shrink(&mut self, at: usize)
+    where
+        V: Clone,
+    {
         let Node::Leaf(leaf) = self.child(at) else { return };
         let len = leaf.len();
         match at.checked_sub(1) {
@@ -55,7 +60,7 @@ impl<V> Branch<V> {
                     && let Node::Leaf(leaf) = self.rest.remove(before)
                     && let Node::Leaf(before) = self.child_mut(before)
                 {
-                    before.absorb(leaf);
+                    Arc::make_mut(before).absorb(Arc::unwrap_or_clone(leaf));
                 }
             }
             _ => {}
@@ -65,30 +70,32 @@ impl<V> Branch<V> {
 
 impl<V> Node<V> {
     pub(super) fn new() -> Self {
-        Self::Leaf(Leaf::new())
+        Self::Empty
     }
 
     /// The leaf that `subject` is in, or would go in.
     #[inline]
-    pub(super) fn leaf(&self, subject: &[u8]) -> &Leaf<V> {
+    pub(super) fn leaf(&self, subject: &[u8]) -> Option<&Leaf<V>> {
         let mut node = self;
         loop {
             match node {
-                Self::Leaf(leaf) => return leaf,
+                Self::Empty => return None,
+                Self::Leaf(leaf) => return Some(leaf),
                 Self::Branch(branch) => node = branch.child(child_for(branch.rest.search(subject))),
             }
         }
     }
 
     #[inline]
-    pub(super) fn leaf_mut(&mut self, subject: &[u8]) -> &mut Leaf<V>
+    pub(super) fn leaf_mut(&mut self, subject: &[u8]) -> Option<&mut Leaf<V>>
     where
         V: Clone,
     {
         let mut node = self;
         loop {
             match node {
-                Self::Leaf(leaf) => return leaf,
+                Self::Empty => return None,
+                Self::Leaf(leaf) => return Some(Arc::make_mut(leaf)),
                 Self::Branch(branch) => {
                     let at = child_for(branch.rest.search(subject));
                     node = Arc::make_mut(branch).child_mut(at);
@@ -120,7 +127,12 @@ impl<V> Node<V> {
         V: Clone,
     {
         match self {
+            Self::Empty => {
+                *self = Self::Leaf(Arc::new(Leaf::new()));
+                self.insert_below(subject, value, is_last)
+            }
             Self::Leaf(leaf) => {
+                let leaf = Arc::make_mut(leaf);
                 let at = match leaf.search_from_end(subject) {
                     Ok(at) => {
                         return Inserted::Replacing(std::mem::replace(leaf.value_mut(at), value));
@@ -134,7 +146,7 @@ impl<V> Node<V> {
                 // Subjects that arrive in order leave full leaves behind them.
                 let upper =
                     leaf.split_off(if is_last && at == CAPACITY { at } else { CAPACITY / 2 });
-                Inserted::Splitting(upper.subject(0), Self::Leaf(upper))
+                Inserted::Splitting(upper.subject(0), Self::Leaf(Arc::new(upper)))
             }
             Self::Branch(branch) => {
                 let branch = Arc::make_mut(branch);
@@ -159,7 +171,10 @@ impl<V> Node<V> {
         V: Clone,
     {
         let branch = match self {
-            Self::Leaf(leaf) => return leaf.search(subject).ok().map(|at| leaf.remove(at)),
+            Self::Empty => return None,
+            Self::Leaf(leaf) => {
+                return leaf.search(subject).ok().map(|at| Arc::make_mut(leaf).remove(at));
+            }
             Self::Branch(branch) => Arc::make_mut(branch),
         };
         let at = child_for(branch.rest.search(subject));
@@ -178,6 +193,7 @@ impl<V> Node<V> {
         visit: &mut impl FnMut(&Leaf<V>) -> bool,
     ) -> bool {
         match self {
+            Self::Empty => true,
             Self::Leaf(leaf) => visit(leaf),
             Self::Branch(branch) => (child_for(branch.rest.search(start))..=branch.rest.len())
                 .all(|at| branch.child(at).leaves_from(start, visit)),
