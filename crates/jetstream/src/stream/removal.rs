@@ -47,6 +47,18 @@ impl Stream {
     /// The oldest of the newest `count` messages that match; 0 if there are not that many.
     fn start_of_newest(&mut self, filters: &[Filter], count: u64) -> Result<Sequence, StoreError> {
         let mut start = self.store.state().last.next();
+        if filters.is_empty() {
+            // All messages are counted without reading any.
+            let (mut low, mut high) = (0, start.0);
+            while low < high {
+                let middle = high - (high - low) / 2;
+                match self.store.count_matching(&[], Sequence(middle))? >= count {
+                    true => low = middle,
+                    false => high = middle - 1,
+                }
+            }
+            return Ok(Sequence(low));
+        }
         for _ in 0..count {
             match self.store.previous_matching(filters, start.previous())? {
                 Some(seq) => start = seq,

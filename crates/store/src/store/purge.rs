@@ -60,17 +60,18 @@ impl Store {
             self.bytes = 0;
             self.drop_all_pages();
         }
-        let (filters, below) =
-            (filter.map_or(&[][..], std::slice::from_ref), below.min(self.last + 1));
-        let mut by_pages = true;
-        while let Some(seq) = self.find_first(filters, *reached..below)? {
-            if by_pages
-                && *count >= FEW
-                && let Some(end) = self.worth_surveying(filter)
-            {
-                if let Some(survey) = self.survey(filter, seq..below.min(end)) {
+        let (filters, span) =
+            (filter.map_or(&[][..], std::slice::from_ref), self.span_of(filter, below));
+        let mut by_pages = !self.are_listed(filter);
+        while let Some(seq) = self.find_first(filters, span.start.max(*reached)..span.end)? {
+            if by_pages && *count >= FEW {
+                if let Some(survey) = self.survey(filter, seq..span.end) {
+                    let subjects = survey.subjects.len() as u64;
                     *reached = survey.end;
-                    *count += self.cut(survey);
+                    let cut = self.cut(survey);
+                    *count += cut;
+                    // Counting by subject saves nothing where each has a message or two.
+                    by_pages = cut >= 2 * subjects;
                     continue;
                 }
                 by_pages = false;
@@ -81,12 +82,29 @@ impl Store {
         Ok(())
     }
 
-    /// Where the matches end at the latest; `None` if the subject map says where each of them is.
-    fn worth_surveying(&self, filter: Option<&Filter>) -> Option<u64> {
-        match filter.filter(|it| it.is_literal()).and_then(|it| self.subjects.get(it.as_bytes())) {
-            Some(history) => history.list().is_none().then(|| history.last + 1),
-            None => Some(u64::MAX),
-        }
+    /// Where the matches before `below` lie, as closely as the subject map tells for less than a search.
+    fn span_of(&self, filter: Option<&Filter>, below: u64) -> Range<u64> {
+        let below = below.min(self.last + 1);
+        let is_cheap = |filter: &&Filter| {
+            let stem = filter.tokens().take_while(|token| !matches!(*token, "*" | ">")).count();
+            filter.is_literal()
+                || (stem > 0
+                    && stem + 1 == filter.tokens().count()
+                    && self.live.count(0..below) >= self.subjects.len() as u64)
+        };
+        let Some(filter) = filter.filter(is_cheap) else { return 0..below };
+        let (mut start, mut end) = (below, 0);
+        self.subjects.walk(std::slice::from_ref(filter), |_, history| {
+            (start, end) = (start.min(history.first), end.max(history.last + 1));
+        });
+        start..end.min(below)
+    }
+
+    /// Whether the subject map says where each match is, however far apart they lie.
+    fn are_listed(&self, filter: Option<&Filter>) -> bool {
+        let history =
+            filter.filter(|it| it.is_literal()).and_then(|it| self.subjects.get(it.as_bytes()));
+        history.is_some_and(|history| history.list().is_some())
     }
 
     /// No message before `range` matches. `None` if a page cannot be read, or lacks a message.
