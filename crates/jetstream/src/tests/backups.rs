@@ -117,6 +117,20 @@ fn messages_gaps_consumers_and_ids_come_back_and_outlast_a_power_cut() {
     assert_eq!(other.fetch("S", "c", 3).iter().map(sequence).collect::<Vec<_>>(), [3, 5, 6]);
 }
 
+/// `format-1/archive` is never changed. It is the archive of the test above.
+#[test]
+fn an_archive_of_version_1_is_restored_whole() {
+    let rig = Machine::new(2).start();
+    let snapshot = json!({"config": {"name": "S", "subjects": ["S.>"]}, "state": {}});
+    restore(&rig, &snapshot, include_bytes!("format-1/archive")).unwrap();
+    let kept = (2..30).filter(|&n| n != 9).map(|n| format!("{n} S.{} <{n}>", n % 7));
+    assert_eq!(rig.contents("S"), kept.collect::<Vec<_>>());
+    assert_eq!(rig.request("S.a", "Nats-Msg-Id: 12", "again")["duplicate"], true);
+    assert_eq!(rig.publish("S.a", "next")["seq"], 31);
+    rig.pass(Duration::from_secs(31));
+    assert_eq!(rig.fetch("S", "c", 3).iter().map(sequence).collect::<Vec<_>>(), [3, 5, 6]);
+}
+
 #[test]
 fn a_stream_with_no_messages_keeps_its_sequence() {
     for count in [0, 5] {

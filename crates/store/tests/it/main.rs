@@ -7,6 +7,7 @@ mod damage;
 mod fill;
 mod folder;
 mod follower;
+mod format;
 mod missing;
 mod model;
 mod power;
