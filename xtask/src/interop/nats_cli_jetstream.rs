@@ -11,6 +11,8 @@ pub(super) const SCENARIOS: &[(&str, Scenario)] = &[
     ("jetstream-pull-consumer", pull_consumer),
     ("jetstream-consumer-lifecycle", consumer_lifecycle),
     ("jetstream-bench", bench),
+    ("jetstream-manual-first-steps", manual_first_steps),
+    ("jetstream-manual-dead-letters", manual_dead_letters),
 ];
 
 fn stream_lifecycle(nats: &Nats) -> Result<()> {
@@ -88,4 +90,36 @@ fn field(nats: &Nats, args: &str, pointer: &str, wanted: &Value) -> Result<()> {
         "expected {wanted} at {pointer:?}:\n{output}"
     );
     Ok(())
+}
+
+/// Runs the `nats` commands of a page of the manual, and returns what each printed.
+fn follow(nats: &Nats, page: &str) -> Result<Vec<String>> {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(page);
+    let text = std::fs::read_to_string(path)?.replace("\\\n", "");
+    let commands = text.lines().filter_map(|line| line.strip_prefix("nats "));
+    let words = |line: &str| {
+        let words = line.split_whitespace().take_while(|&word| word != "#");
+        words.map(|word| word.trim_matches('\'')).collect::<Vec<_>>().join(" ")
+    };
+    let run = |line: String| {
+        if line.starts_with("stream restore") {
+            nats.run("stream rm ORDERS --force")?;
+        }
+        nats.run(&line)
+    };
+    commands.map(words).map(run).collect()
+}
+
+fn manual_first_steps(nats: &Nats) -> Result<()> {
+    follow(nats, "jetstream.md")?;
+    ensure!(follow(nats, "backups.md")?.len() == 2, "the page has changed");
+    field(nats, "consumer ls ORDERS", "", &json!(["billing"]))
+}
+
+fn manual_dead_letters(nats: &Nats) -> Result<()> {
+    let printed = follow(nats, "dead-letters.md")?;
+    let [.., first, second, letter] = &printed[..] else { anyhow::bail!("the page has changed") };
+    expect(first, &["one"])?;
+    expect(second, &["three"])?;
+    expect(letter, &["three", "dead.orders.bob.placed"])
 }

@@ -6,6 +6,7 @@ mod commands;
 mod format;
 mod harness;
 mod logs;
+mod manual;
 mod reload;
 mod security;
 mod signals;
