@@ -15,11 +15,13 @@ pub(crate) const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 impl Options {
     /// Whether anything is asked of any client.
+    #[doc(hidden)]
     pub fn is_enabled(&self) -> bool {
         self.has_credentials() || self.websocket.is_separate() || self.operator.is_some()
     }
 
     /// The system account that the operator's JWT names. The broker's options must name it too.
+    #[doc(hidden)]
     pub fn system_account(&self) -> Option<String> {
         Trust::new(self.operator.as_ref()?).ok()?.system_account
     }

@@ -28,7 +28,7 @@ pub struct ClientAddresses {
 
 /// A broker's routes, gateways and leaf connections. Clones are handles on the same ones.
 ///
-/// They run until [`close`](Self::close) or [`shutdown`](Self::shutdown), or until the broker closes.
+/// They run until their server stops.
 #[derive(Clone)]
 pub struct Links(pub(crate) Arc<Parts>);
 
@@ -44,8 +44,30 @@ pub(crate) struct Parts {
 impl Links {
     /// Opens the ports, and starts dialling. It does not wait for any peer.
     ///
+    /// ```
+    /// use gnatwire_cluster::{Links, Options, RouteOptions};
+    /// use gnatwire_core::Broker;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (a, b) = (Broker::new(Default::default())?, Broker::new(Default::default())?);
+    /// let routes = RouteOptions::new("127.0.0.1:0".parse()?).name("east");
+    /// let mut options = Options::default();
+    /// options.cluster = Some(routes.clone());
+    /// let seed = Links::start(&a, options.clone(), Default::default()).await?;
+    ///
+    /// options.cluster = seed.route_url().map(|url| routes.route(url));
+    /// let joiner = Links::start(&b, options, Default::default()).await?;
+    /// joiner.wait_for_servers(1).await;
+    /// assert_eq!(joiner.servers()[0].id, a.id());
+    /// # joiner.shutdown().await;
+    /// # seed.shutdown().await;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Panics
     /// Outside a tokio runtime. The runtime needs its timer and I/O enabled.
+    #[doc(hidden)]
     pub async fn start(
         broker: &Broker,
         options: Options,
@@ -97,6 +119,7 @@ impl Links {
     ///
     /// Ports and the cluster's name cannot change. Routes are made anew when their pool, their pinned
     /// accounts or their compression change, or TLS is turned on or off.
+    #[doc(hidden)]
     pub fn prepare(&self, options: Options, clients: ClientAddresses) -> Result<Prepared, Error> {
         options.validate()?;
         let Parts { name, routes, gateways, leaves, .. } = &*self.0;
@@ -185,6 +208,7 @@ impl Links {
     }
 
     /// Where its settings say to dial for routes.
+    #[doc(hidden)]
     pub fn configured_routes(&self) -> Vec<Address> {
         self.0.routes.iter().flat_map(|routes| routes.configured()).collect()
     }
@@ -202,12 +226,14 @@ impl Links {
 
     /// Has the other servers stop offering this one to their clients, and stops offering it to its
     /// own. Links stay up. Call it before [`Broker::lame_duck`].
+    #[doc(hidden)]
     pub fn lame_duck(&self) {
         self.0.shared.enter_lame_duck();
         self.refresh();
     }
 
     /// Frees the ports and tells every link to end, without waiting. Each still sends what it has.
+    #[doc(hidden)]
     pub fn close(&self) {
         let Parts { shared, routes, gateways, leaves, .. } = &*self.0;
         routes.iter().for_each(|routes| routes.close());
@@ -217,6 +243,7 @@ impl Links {
     }
 
     /// [Closes](Self::close) the links, and waits until every task has ended.
+    #[doc(hidden)]
     pub async fn shutdown(&self) {
         self.close();
         self.0.shared.ended().await;

@@ -30,6 +30,7 @@ pub struct Options {
 
 impl Options {
     /// Whether they ask for any link or listener.
+    #[doc(hidden)]
     pub fn is_enabled(&self) -> bool {
         *self != Self::default()
     }

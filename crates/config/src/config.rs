@@ -96,6 +96,7 @@ impl Config {
 
     /// Which of the Cargo features `auth`, `cluster` and `jetstream` it has settings for. Another
     /// crate of a build can turn them on here, so a program that lacks one must refuse these.
+    #[doc(hidden)]
     pub fn features(&self) -> Vec<&'static str> {
         let features: &[(&str, bool)] = &[
             #[cfg(feature = "auth")]

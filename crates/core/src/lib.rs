@@ -8,7 +8,6 @@
 //! | [`Client`], [`Subscription`], [`Request`], [`Message`] | Messaging inside the process |
 //! | [`accounts`], [`access`] | Separate subject spaces; authentication and permissions |
 //! | [`stats`] | Snapshots for monitoring |
-//! | [`routing`], [`link`] | The seams for new kinds of receiver, such as links and streams |
 //!
 //! The crate is a guest in its host: it runs on the caller's tokio runtime, has no global state, and
 //! logs through `tracing` without installing a subscriber.
@@ -17,28 +16,35 @@ pub mod access;
 pub mod accounts;
 mod broker;
 mod client;
+mod close_reason;
 mod connection;
 mod expiring;
+#[doc(hidden)]
 pub mod link;
 mod log_budget;
 mod message;
 mod options;
 mod random;
 mod registry;
+#[doc(hidden)]
 pub mod routing;
 pub mod stats;
 
 pub use access::Violation;
-pub use broker::{Broker, Topology, WeakBroker};
+pub use broker::Broker;
+#[doc(hidden)]
+pub use broker::{Topology, WeakBroker};
 pub use bytes::Bytes;
 pub use client::{
     Client, ClosedError, PublishError, Replies, Request, RequestError, SubscribeError,
     Subscription, SubscriptionError,
 };
-pub use connection::{Arrival, Greeting};
+pub use connection::Arrival;
+#[doc(hidden)]
+pub use connection::Greeting;
 pub use gnatwire_proto::{HeaderError, Headers};
 pub use gnatwire_subject::{Filter, Subject, SubjectError, SubjectErrorKind, ToFilter, ToSubject};
-pub use link::CloseReason;
+pub use close_reason::CloseReason;
 pub use message::Message;
 pub use options::{Options, OptionsError};
 

@@ -59,6 +59,7 @@ pub struct Options {
     pub system_account: Option<String>,
     /// The name by which other sites reach this server's JetStream: in every account,
     /// `$JS.NAME.API` stands for `$JS.API`. The server's builder takes it from JetStream's options.
+    #[doc(hidden)]
     pub jetstream_domain: Option<String>,
 }
 
@@ -183,6 +184,7 @@ impl Options {
     }
 
     /// Checks that a running broker can go from these settings to `next`.
+    #[doc(hidden)]
     pub fn validate_reload(&self, next: &Self) -> Result<(), OptionsError> {
         next.validate()?;
         // Connected clients have been told these, and do not expect them to change.

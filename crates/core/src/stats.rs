@@ -129,6 +129,7 @@ impl ConnectionInfo {
 /// One subscription.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct SubscriptionInfo {
     /// The subjects that it wants.
     pub filter: Filter,
@@ -147,6 +148,7 @@ pub struct SubscriptionInfo {
 /// A connection has come or gone.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum ConnectionEvent {
     /// It has sent `CONNECT`, and is in its account.
     Connected(Box<ConnectionInfo>),

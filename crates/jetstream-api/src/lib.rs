@@ -6,7 +6,7 @@
 //! |---|---|
 //! | Describe a stream or consumer | [`StreamConfig`], [`ConsumerConfig`], [`StreamInfo`], [`ConsumerInfo`] |
 //! | Read a request | [`read_request`], [`PullRequest::parse`], [`AckSubject::parse`] |
-//! | Answer it | [`ResponseKind`], [`PubAckWriter`], [`Status`], [`ErrorCode`] |
+//! | Answer it | [`ResponseKind`], [`PubAck`], [`Status`], [`ErrorCode`] |
 //! | Read an answer | [`read_response`] |
 //! | Name a header, or report an event | [`header`], [`advisory`] |
 //!
@@ -64,11 +64,14 @@ pub use consumer::requests::{
     ConsumerAction, ConsumerListRequest, ConsumerRequest, ConsumerReset, PauseRequest, Paused,
     ResetRequest, UnpinRequest,
 };
+#[doc(hidden)]
 pub use duration_text::DurationText;
 pub use error::ApiError;
 pub use error_table::ErrorCode;
 pub use page::Page;
-pub use pub_ack::{BatchFlow, PubAck, PubAckWriter};
+pub use pub_ack::PubAck;
+#[doc(hidden)]
+pub use pub_ack::{BatchFlow, PubAckWriter};
 pub use request::{MAX_REQUEST_BYTES, Request, is_empty_request, read_request};
 pub use response::{ResponseKind, Success, read_response};
 pub use setters::OrderBy;

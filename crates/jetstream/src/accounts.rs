@@ -121,6 +121,7 @@ async fn made<T>(ask: impl FnOnce(&Waiter) -> T) -> T {
     result
 }
 
+#[doc(hidden)]
 impl JetStream {
     /// Checks new options, which are to go with the `broker` options of the same reload.
     /// `accounts`, `max_memory` and `max_file` can change, and a change to any other is refused.

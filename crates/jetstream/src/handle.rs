@@ -95,12 +95,13 @@ impl JetStream {
     /// JetStream, and serves `$JS.API`. In any other account that answers with error 10039.
     ///
     /// A stream that cannot be recovered does not stop the others: it answers every request with
-    /// the reason, which [`health`](Self::health) gives too.
+    /// the reason.
     pub async fn start(broker: &Broker, options: Options) -> Result<Self, StartError> {
         Self::start_on(Arc::new(RealDisk), broker, options).await
     }
 
     /// As [`start`](Self::start), on another file system, such as one that fails on purpose.
+    #[doc(hidden)]
     pub async fn start_on(
         disk: Arc<dyn Disk>,
         broker: &Broker,
@@ -164,22 +165,26 @@ impl JetStream {
     }
 
     /// Whether `account` has JetStream now.
+    #[doc(hidden)]
     pub fn serves(&self, account: &str) -> bool {
         self.service.tenant(account).is_some()
     }
 
     /// The accounts that have JetStream, in the order of their names, with their limits and use.
+    #[doc(hidden)]
     pub fn accounts(&self) -> Vec<(String, AccountInfo)> {
         self.service.tenants().iter().map(|it| (it.name().to_owned(), it.info())).collect()
     }
 
     /// Whether every stream is running; if not, the first that is not, and why.
+    #[doc(hidden)]
     pub fn health(&self) -> Result<(), String> {
         self.readiness()?;
         self.troubles().first().map_or(Ok(()), |first| Err(first.to_string()))
     }
 
     /// Whether it takes requests, however its streams stand; if not, why.
+    #[doc(hidden)]
     pub fn readiness(&self) -> Result<(), String> {
         if self.service.is_closed() {
             return Err("JetStream has been closed".to_owned());
@@ -188,6 +193,7 @@ impl JetStream {
     }
 
     /// Each stream that is to be here and has stopped, has no leader or is catching up.
+    #[doc(hidden)]
     pub fn troubles(&self) -> Vec<Trouble> {
         let mut all: Vec<_> = self.service.directory.iter().flat_map(|it| it.troubles()).collect();
         let known: BTreeSet<_> =

@@ -48,6 +48,7 @@ mod quota;
 mod report;
 mod requester;
 mod rules;
+#[doc(hidden)]
 pub mod seam;
 mod shell;
 mod stream;
@@ -55,11 +56,14 @@ mod stream;
 mod tests;
 mod turn;
 
+#[doc(hidden)]
 pub use accounts::Prepared;
 pub use gnatwire_jetstream_api::{API_LEVEL, AccountInfo, AccountLimits};
 pub use handle::{JetStream, StartError, Stats};
 pub use options::{Durability, Options, OptionsError, Storage};
 pub use quota::Quota;
+#[doc(hidden)]
 pub use report::{Activity, ConsumerReport, Holdup, StreamReport, Trouble};
 pub use rules::{BatchLimits, Limits};
+#[doc(hidden)]
 pub use shell::Latencies;

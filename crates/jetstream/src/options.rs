@@ -39,6 +39,7 @@ pub struct Options {
     /// account but the system's, the default account has it too. The system account never does.
     pub accounts: BTreeMap<String, Quota>,
     /// The server's name, which stream information gives as the leader. If empty, the broker's.
+    #[doc(hidden)]
     pub server_name: String,
     /// The name by which other sites reach this JetStream over leaf links, as `$JS.NAME.API`. All
     /// servers of a cluster or super-cluster have the same one.
@@ -90,6 +91,7 @@ impl Options {
     }
 
     /// Whether `name` can be a domain: one token of a subject, which means nothing else after `$JS`.
+    #[doc(hidden)]
     pub fn is_domain(name: &str) -> bool {
         check_name(name, Named::Stream).is_ok()
             && !["API", "ACK", "FC", "LETTER", "_"].contains(&name)
@@ -111,6 +113,7 @@ impl Options {
     }
 
     /// Checks that a running JetStream can go from these options to `next`.
+    #[doc(hidden)]
     pub fn validate_reload(&self, next: &Self) -> Result<(), OptionsError> {
         let changes = [
             ("store_dir", self.storage != next.storage),

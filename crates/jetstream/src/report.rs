@@ -139,6 +139,7 @@ impl StreamReport {
     }
 }
 
+#[doc(hidden)]
 impl JetStream {
     /// The options that it was started with.
     pub fn options(&self) -> &Options {

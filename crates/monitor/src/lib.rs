@@ -4,10 +4,10 @@
 //! | Part | Use |
 //! |---|---|
 //! | [`Monitor`], [`reports`] | What `/varz`, `/connz` and the rest show, as typed values |
-//! | [`Monitor::router`], [`serve`] | The endpoints, `/metrics` and the console, in an axum app or on a port |
-//! | [`System`] | The system account's services and events |
+//! | [`Monitor::router`] | The endpoints, `/metrics` and the console, for an axum app |
+//! | [`ReloadRequests`] | What operators ask for in the system account |
 //!
-//! Most programs get all of it from the `gnatwire` crate's `Server`.
+//! The `gnatwire` crate's `Server` gives these.
 
 mod console;
 mod format;
@@ -25,12 +25,16 @@ use std::sync::Arc;
 
 use gnatwire_core::Broker;
 use gnatwire_transport::{Address, TlsOptions};
+#[doc(hidden)]
 pub use http::serve;
 use parking_lot::Mutex;
-pub use system::{ReloadRequest, ReloadRequests, System};
+pub use system::{ReloadRequest, ReloadRequests};
+#[doc(hidden)]
+pub use system::System;
 
 /// The layers of one server that a [`Monitor`] looks at.
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Sources {
     /// Its broker.
     pub broker: Broker,
@@ -50,6 +54,7 @@ pub struct Sources {
 /// Where a server listens, other than for links.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Ports {
     /// For clients.
     pub clients: Option<Address>,
@@ -83,16 +88,6 @@ impl Sources {
 ///
 /// A report takes time in proportion to the connections or streams that it covers, and blocks for a
 /// moment on a stream that is busy. In async code, call it from `spawn_blocking`.
-///
-/// ```
-/// use gnatwire_monitor::{Monitor, Sources};
-///
-/// let monitor = Monitor::new(Sources::new(gnatwire_core::Broker::new(Default::default())?));
-/// assert_eq!(monitor.varz().connections, 0);
-/// assert!(monitor.healthz(&Default::default()).is_ok());
-/// let app = axum::Router::<()>::new().nest("/nats", monitor.router());
-/// # Ok::<(), gnatwire_core::OptionsError>(())
-/// ```
 #[derive(Debug, Clone)]
 pub struct Monitor(Arc<Shared>);
 
@@ -109,6 +104,17 @@ struct Shared {
 
 impl Monitor {
     /// Looks at `sources`. It starts no task.
+    ///
+    /// ```
+    /// use gnatwire_monitor::{Monitor, Sources};
+    ///
+    /// let monitor = Monitor::new(Sources::new(gnatwire_core::Broker::new(Default::default())?));
+    /// assert_eq!(monitor.varz().connections, 0);
+    /// assert!(monitor.healthz(&Default::default()).is_ok());
+    /// let app = axum::Router::<()>::new().nest("/nats", monitor.router());
+    /// # Ok::<(), gnatwire_core::OptionsError>(())
+    /// ```
+    #[doc(hidden)]
     pub fn new(sources: Sources) -> Self {
         let (cpu, turns) =
             (process::CpuMeter::new(), Arc::new(tokio::sync::Semaphore::new(routes::AT_ONCE)));

@@ -76,7 +76,7 @@ pub enum StoreError {
     #[error("a replica's data was refused: {0}")]
     BadBatch(&'static str),
     /// This message is damaged here, and other replicas should have it. Nothing changed; a later try
-    /// works once it has been [patched](crate::Store::patch).
+    /// works once it has been repaired.
     #[error("message {0} is damaged, and awaits repair from another replica")]
     AwaitsRepair(crate::Sequence),
     /// A subject over 65,535 bytes, or a message over 1 GiB.

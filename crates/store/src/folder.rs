@@ -148,6 +148,7 @@ impl Folder {
     }
 
     /// Whether a log holds nothing that was written after it was made, or does not exist.
+    #[doc(hidden)]
     pub fn is_blank(&self, id: LogId) -> io::Result<bool> {
         let names = if_present(self.0.insisting(|disk| disk.list(&self.dir(id, ""))))?;
         Ok(names.unwrap_or_default().iter().all(|name| name == head::NAME))
@@ -167,6 +168,7 @@ impl Folder {
 
     /// How many damaged messages have been [patched](Store::patch) since it was opened, and how many
     /// captures [installed](Store::install).
+    #[doc(hidden)]
     pub fn repairs(&self) -> (u64, u64) {
         (self.0.patched.load(Relaxed), self.0.installed.load(Relaxed))
     }

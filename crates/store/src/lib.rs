@@ -7,7 +7,6 @@
 //! | [`Store`] | One log: append, remove, purge, and find by sequence, time or subject |
 //! | [`Write`], [`Job`] | The blocking parts of committing and of upkeep, to run on any thread |
 //! | [`Replay`] | Gets the caller's own notes and checkpointed blobs back |
-//! | [`Batch`], [`Ballot`], [`Records`], [`Capture`] | What replicas of a log exchange and promise: see [`Folder::open_replica`] |
 //! | [`Disk`] | The file system: [`RealDisk`], [`MemoryDisk`], or [`FaultyDisk`] for tests |
 //!
 //! ```
@@ -74,12 +73,14 @@ mod views;
 
 pub use disk::{Disk, DiskFile, FaultyDisk, MemoryDisk, RealDisk};
 pub use error::{BadNote, FolderError, StoreError};
+#[doc(hidden)]
 pub use files::ballot::{Ballot, Standing};
-pub use folder::{Draft, Folder};
+pub use folder::Folder;
+#[doc(hidden)]
+pub use folder::Draft;
 pub use options::FolderOptions;
-pub use store::{
-    Batch, Capture, Capturing, Digest, Job, JobDone, Records, Replay, Rescued, Store, Write,
-    Written,
-};
+pub use store::{Job, JobDone, Replay, Store, Write, Written};
+#[doc(hidden)]
+pub use store::{Batch, Capture, Capturing, Digest, Records, Rescued};
 pub use units::{LogId, Sequence, Time};
 pub use views::{Lost, Meta, Removed, State, Stored, SubjectState};

@@ -21,6 +21,7 @@ pub struct FolderOptions {
     pub reserve_bytes: u64,
     /// How far back a replica serves batches to others, and holds back compaction for them. One that
     /// is further behind needs a fill. 256 MiB by default.
+    #[doc(hidden)]
     pub history_bytes: u64,
 }
 

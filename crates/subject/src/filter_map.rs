@@ -267,6 +267,7 @@ pub struct Matches<'a, 's, V> {
 impl<V> Matches<'_, '_, V> {
     /// Ends the search, and says which other subjects would have had the same result.
     #[inline]
+    #[doc(hidden)]
     pub fn likeness(mut self) -> Likeness {
         self.by_ref().for_each(drop);
         let prefix = self.subject.len() - self.unread;

@@ -38,6 +38,7 @@ mod transform;
 pub use filter::{Filter, ToFilter};
 pub use filter_map::{FilterMap, Matches};
 pub use index::{Index, SubscriptionId};
+#[doc(hidden)]
 pub use likeness::Likeness;
 pub use subject::{Subject, ToSubject};
 pub use subject_map::SubjectMap;

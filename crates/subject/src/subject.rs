@@ -38,6 +38,7 @@ impl Subject {
     /// # use gnatwire_subject::Subject;
     /// assert_eq!(Subject::from_wire(b"a.*.\xff"), "a.*.\u{fffd}");
     /// ```
+    #[doc(hidden)]
     pub fn from_wire(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes);
         if text.is_empty() {

@@ -2,17 +2,13 @@
 //! frame.
 //!
 //! - [`Address`] and [`Url`] are places as a user writes them.
-//! - [`Listener`] accepts TCP connections, outlives a shortage of descriptors, and can be closed
-//!   from outside the task that waits on it.
-//! - [`Stream`] is a connection. It starts as TCP, is upgraded in place, and splits into two halves
-//!   that any thread can poll. No stream has a task of its own.
-//! - [`TlsAcceptor`] and [`TlsConnector`] add TLS as [`TlsOptions`] say, and reload while in use.
-//! - [`WebSocketAcceptor`] and [`Stream::request_leaf_websocket`] add WebSocket.
+//! - [`TlsOptions`] and [`WebSocketOptions`] are the settings of a listener, or of a link.
 //!
 //! Every type exists without the Cargo features `tls` and `websocket`; what needs a missing one
 //! returns an error that says so.
 //!
-//! Most programs want the `gnatwire` crate, which wires these to a broker.
+//! Most programs want the `gnatwire` crate, which re-exports these. The listeners, streams and
+//! handshakes are here for its use, and are hidden.
 
 mod address;
 mod handshake_error;
@@ -23,15 +19,17 @@ mod url;
 mod websocket;
 
 pub use address::{Address, AddressError};
+#[doc(hidden)]
 pub use handshake_error::{HandshakeError, HandshakeErrorKind};
-pub use listener::{ListenError, Listener};
+pub use listener::ListenError;
+#[doc(hidden)]
+pub use listener::Listener;
+#[doc(hidden)]
 pub use stream::{Reader, Stream, Writer};
-pub use tls::{
-    CipherSuite, ClientCertificates, Curve, HandshakeFirst, Identity, KeyPin, NameError, Pem,
-    PemRole, TlsAcceptor, TlsConnector, TlsError, TlsOptions, TlsReload, TlsSession, TlsVersion,
-};
+pub use tls::{CipherSuite, ClientCertificates, Curve, HandshakeFirst, Identity, KeyPin, NameError, Pem, PemRole, TlsError, TlsOptions, TlsVersion};
+#[doc(hidden)]
+pub use tls::{TlsAcceptor, TlsConnector, TlsReload, TlsSession};
 pub use url::{Url, UrlError};
-pub use websocket::{
-    CookieNames, Cookies, Endpoint, Origin, Upgrade, WebSocketAcceptor, WebSocketError,
-    WebSocketOptions, WebSocketRequest,
-};
+pub use websocket::{CookieNames, Origin, WebSocketError, WebSocketOptions, WebSocketRequest};
+#[doc(hidden)]
+pub use websocket::{Cookies, Endpoint, Upgrade, WebSocketAcceptor};

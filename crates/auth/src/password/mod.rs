@@ -12,7 +12,7 @@ pub(crate) use self::verifier::Attempt;
 pub use self::verifier::Verifier;
 
 /// A password or token that a server expects: its text, or a bcrypt hash (`$2a$11$…`) as
-/// `nats server passwd` prints it. `Debug` does not show it. A [`Verifier`] checks it.
+/// `nats server passwd` prints it. `Debug` does not show it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Password(Secret);
 

@@ -25,6 +25,7 @@ impl Links {
     }
 
     /// The way in for leaves that arrive on a WebSocket listener.
+    #[doc(hidden)]
     pub fn leaf_door(&self) -> LeafDoor {
         LeafDoor(Arc::clone(&self.0.leaves))
     }
@@ -42,6 +43,7 @@ impl Links {
     ///
     /// An account with JetStream keeps its API and its buckets' subjects from its hubs. One without
     /// passes them up, so that its clients use the hub's streams and buckets as if they were here.
+    #[doc(hidden)]
     pub fn set_local_jetstream(
         &self,
         has_jetstream: impl Fn(&str) -> bool + Send + Sync + 'static,

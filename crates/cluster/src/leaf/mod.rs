@@ -33,6 +33,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::answers::Answers;
 use self::dialler::Dialler;
+#[doc(hidden)]
 pub use self::handles::LeafDoor;
 use self::marks::Marks;
 pub use self::options::{Credentials, LeafOptions, Remote};

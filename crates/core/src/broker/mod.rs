@@ -92,6 +92,7 @@ impl Broker {
     }
 
     /// The same, with an id of the caller's, such as the public key that the server signs with.
+    #[doc(hidden)]
     pub fn with_id(options: Options, id: impl Into<String>) -> Result<Self, OptionsError> {
         options.validate()?;
         let (id, started) = (id.into(), SystemTime::now());
@@ -125,6 +126,7 @@ impl Broker {
     }
 
     /// A handle that does not keep it alive.
+    #[doc(hidden)]
     pub fn downgrade(&self) -> WeakBroker {
         WeakBroker(Arc::downgrade(&self.0))
     }
@@ -161,6 +163,7 @@ impl Broker {
     }
 
     /// Tells clients that connect from now on that JetStream is served, at this API level.
+    #[doc(hidden)]
     pub fn advertise_jetstream(&self, api_level: u32) {
         self.0.jetstream.get_or_init(|| api_level);
     }
@@ -179,12 +182,14 @@ impl Broker {
     }
 
     /// Counts a connection that has a handshake to make before it can be [served](Self::serve).
+    #[doc(hidden)]
     pub fn greet(&self, arrival: Arrival) -> Greeting {
         Greeting::new(self, arrival)
     }
 
     /// Whether one more stranger's failure may be logged as an error. Beyond 20 a second, they are for
     /// the debug log.
+    #[doc(hidden)]
     pub fn may_log_refusal(&self) -> bool {
         self.0.refusals.admits()
     }
@@ -246,11 +251,13 @@ impl Broker {
     }
 
     /// When it was made.
+    #[doc(hidden)]
     pub fn started(&self) -> SystemTime {
         self.0.started
     }
 
     /// When its options were last set.
+    #[doc(hidden)]
     pub fn options_loaded(&self) -> SystemTime {
         *self.0.options_loaded.lock()
     }

@@ -20,6 +20,7 @@ impl Broker {
     }
 
     /// The totals of each account, by name.
+    #[doc(hidden)]
     pub fn account_stats(&self) -> BTreeMap<String, Stats> {
         let accounts = self.accounts();
         let mut all = self.0.registry.stats_of(&accounts);
@@ -31,6 +32,7 @@ impl Broker {
     }
 
     /// How an account is defined, by the options or by [whoever provides it](Self::provide_accounts).
+    #[doc(hidden)]
     pub fn account_options(&self, name: &str) -> Option<AccountOptions> {
         let (account, options) = (self.account(name)?, self.0.options.load());
         if std::sync::Arc::ptr_eq(&account, self.default_account()) {
@@ -49,22 +51,26 @@ impl Broker {
     }
 
     /// The last `max_closed_clients` connections that closed, in that order.
+    #[doc(hidden)]
     pub fn closed_connections(&self) -> Vec<ConnectionInfo> {
         self.0.registry.closed()
     }
 
     /// Hears of connections as they come and go. Of events that are not read, 65,536 are kept. There is
     /// one follower at a time: an earlier one hears no more.
+    #[doc(hidden)]
     pub fn follow_connections(&self) -> mpsc::Receiver<ConnectionEvent> {
         self.0.registry.follow()
     }
 
     /// The terms on which the open connection `id` was let in, if it has been.
+    #[doc(hidden)]
     pub fn grant(&self, id: u64) -> Option<Grant> {
         self.0.registry.get(id)?.grant()
     }
 
     /// The subscriptions of the open connection `id`, by filter; none if there is no such one.
+    #[doc(hidden)]
     pub fn subscriptions(&self, id: u64) -> Vec<SubscriptionInfo> {
         let peer = self.0.registry.get(id);
         let mut all = peer
@@ -76,6 +82,7 @@ impl Broker {
 
     /// How many subscriptions have been made on this server in `account`, or how many of those match
     /// `subject`; and a `page` of them.
+    #[doc(hidden)]
     pub fn subscriptions_in(
         &self,
         account: &str,
@@ -91,6 +98,7 @@ impl Broker {
     }
 
     /// Closes the connection `id`, and says whether there was one.
+    #[doc(hidden)]
     pub fn kick(&self, id: u64) -> bool {
         self.0
             .registry
@@ -101,6 +109,7 @@ impl Broker {
 
     /// Tells the connection `id` alone that the server is in lame duck mode, so that it moves to another.
     /// Says whether there was one.
+    #[doc(hidden)]
     pub fn ask_to_move(&self, id: u64) -> bool {
         let Some(peer) = self.0.registry.get(id) else { return false };
         peer.is_asked_to_move.store(true, Ordering::Release);

@@ -49,21 +49,25 @@ impl Broker {
     }
 
     /// The account of clients that are given no other.
+    #[doc(hidden)]
     pub fn default_account(&self) -> &Arc<Account> {
         &self.0.directory.default
     }
 
     /// The [system account](Options::system_account), unless there is to be none.
+    #[doc(hidden)]
     pub fn system_account(&self) -> Option<Arc<Account>> {
         self.account(self.0.options.load().system_account.as_ref()?)
     }
 
     /// The account of this name.
+    #[doc(hidden)]
     pub fn account(&self, name: &str) -> Option<Arc<Account>> {
         self.0.directory.get(name)
     }
 
     /// All accounts, by name.
+    #[doc(hidden)]
     pub fn accounts(&self) -> Vec<Arc<Account>> {
         self.0.directory.all()
     }
@@ -71,6 +75,7 @@ impl Broker {
     /// Sets the accounts that exist beside those of the options, for an authenticator that learns of
     /// them as it runs. Accounts and imports that are as before are not disturbed. What cannot work,
     /// such as an import from an account that is not known yet, is left out and returned.
+    #[doc(hidden)]
     pub fn provide_accounts(
         &self,
         accounts: BTreeMap<String, AccountOptions>,
@@ -80,12 +85,14 @@ impl Broker {
 
     /// Lets every account ask about itself on `$SYS.REQ.USER.INFO` and `$SYS.REQ.ACCOUNT.PING`. The caller
     /// answers in the system account.
+    #[doc(hidden)]
     pub fn offer_system_services(&self) {
         self.0.directory.offer_system_services();
         self.rewire(None, None);
     }
 
     /// Who judges connections, if anybody does.
+    #[doc(hidden)]
     pub fn authenticator(&self) -> Option<Arc<dyn Authenticator>> {
         self.0.authenticator.read().clone()
     }
@@ -105,6 +112,7 @@ impl Broker {
 
     /// A number that [`set_authenticator`](Self::set_authenticator) and [`recheck`](Self::recheck)
     /// raise, for links that are judged too.
+    #[doc(hidden)]
     pub fn access_generation(&self) -> u64 {
         self.0.access_generation.load(Ordering::Acquire)
     }
@@ -124,16 +132,19 @@ impl Broker {
     }
 
     /// Hears of each change of the options, accounts, authenticator, topology or lame duck mode.
+    #[doc(hidden)]
     pub fn changes(&self) -> watch::Receiver<()> {
         self.0.changes.subscribe()
     }
 
     /// What clients are told of the cluster.
+    #[doc(hidden)]
     pub fn topology(&self) -> Arc<Topology> {
         self.0.topology.load_full()
     }
 
     /// Sets that, and tells the clients. The cluster's name also picks among mappings.
+    #[doc(hidden)]
     pub fn set_topology(&self, topology: Topology) {
         let topology = Arc::new(topology);
         let old = self.0.topology.swap(Arc::clone(&topology));

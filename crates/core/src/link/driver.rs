@@ -14,7 +14,8 @@ use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::inbound::{Inbound, READ_BUFFER};
 use super::outlet::Flush;
-use super::{CloseReason, Outlet, Parsed, Protocol, Rest};
+use super::{Outlet, Parsed, Protocol, Rest};
+use crate::CloseReason;
 use crate::Broker;
 
 /// How many reads and writes a connection makes before other tasks get the thread.

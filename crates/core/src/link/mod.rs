@@ -4,7 +4,6 @@
 //! [`drive`] reads, writes, keeps time and closes with care. A [`Protocol`] says what the bytes
 //! mean, and anybody may write through the [`Outlet`].
 
-mod close;
 mod driver;
 mod inbound;
 mod keepalive;
@@ -12,7 +11,6 @@ mod outlet;
 mod protocol;
 mod send_queue;
 
-pub use close::CloseReason;
 pub(crate) use driver::ReadBuffers;
 pub use driver::drive;
 pub use inbound::{Input, Parsed, Rest};

@@ -17,9 +17,8 @@ use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 use tokio::time::Instant;
 
-use super::CloseReason;
 use super::send_queue::{self, SendQueue};
-use crate::Options;
+use crate::{CloseReason, Options};
 use crate::options::LONGEST_TIME;
 use crate::routing::{FULL_WEIGHT, Fill, Handover, Pressure, Stage};
 use crate::stats::{Counters, Traffic};

@@ -2,7 +2,8 @@ use std::task::{Context, Poll};
 
 use tokio::time::Instant;
 
-use super::{CloseReason, Input, Parsed};
+use super::{Input, Parsed};
+use crate::CloseReason;
 
 /// What the bytes of a stream mean. It does no I/O but through its [`Outlet`](super::Outlet), on
 /// which it can also [ask to close](super::Outlet::request_close).

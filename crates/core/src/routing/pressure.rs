@@ -93,7 +93,7 @@ struct Episode {
 impl Pressure {
     /// Notes that a subscriber's queue grew, and says whether its publisher should pause.
     #[inline]
-    pub fn grew(&mut self, fill: Fill, max_stall: Duration) -> Option<Stall> {
+    pub(crate) fn grew(&mut self, fill: Fill, max_stall: Duration) -> Option<Stall> {
         let episode = self.episode(fill).filter(|episode| episode.started.elapsed() < max_stall)?;
         Some(Stall { relieved: episode.relieved.clone(), pause: Some(PAUSE) })
     }

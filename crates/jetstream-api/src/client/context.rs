@@ -92,6 +92,7 @@ impl Context {
 
     /// Where to publish what a bucket stores as `subject`: under the [prefix](Self::with_prefix),
     /// if one is set, so that it reaches the same JetStream as the requests do.
+    #[doc(hidden)]
     pub fn bucket_subject(&self, subject: impl ToSubject) -> Result<Subject, Error> {
         let subject = subject.to_subject()?;
         match &*self.prefix {

@@ -63,6 +63,7 @@ pub use messages::{Fetch, Messages, Prefetch};
 pub use ordered::{Ordered, OrderedMessages};
 pub use priority::Priority;
 pub use publish::{PubAckFuture, Publish, Rollup};
+#[doc(hidden)]
 pub use replay::{Replay, Step};
 pub use schedule::Schedule;
 pub use stored::StoredMessage;

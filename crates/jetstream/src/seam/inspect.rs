@@ -27,10 +27,10 @@ pub struct Inspection<'a> {
     pub store: &'a mut Store,
 }
 
+#[doc(hidden)]
 impl JetStream {
     /// Runs `look` on this server's replica of a stream, leading or not, if its store is open. It
     /// blocks until the step in progress has ended.
-    #[doc(hidden)]
     pub fn inspect<T>(
         &self,
         account: &str,

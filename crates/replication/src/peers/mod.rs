@@ -176,7 +176,7 @@ impl Peers {
     }
 
     /// Sets what this server's beats carry, and beats at once if that is new. A status of more than
-    /// [`MAX_STATUS`] bytes is logged and not taken.
+    /// `MAX_STATUS` bytes is logged and not taken.
     pub fn set_status(&self, status: Bytes) {
         if status.len() > MAX_STATUS {
             return self.0.complain(format_args!("This server's name and tags are too long"));

@@ -20,7 +20,7 @@ const VERSION: u8 = 1;
 /// The most bytes in a server's name.
 pub(crate) const MAX_NAME: usize = 256;
 /// The most bytes in the status that rides in a server's beats.
-pub const MAX_STATUS: usize = 16 << 10;
+pub(crate) const MAX_STATUS: usize = 16 << 10;
 /// What stands before a fragment's bytes.
 pub(crate) const FRAGMENT_HEAD: usize = 5;
 

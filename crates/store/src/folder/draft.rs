@@ -15,6 +15,7 @@ pub struct Draft {
     workshop: Option<Folder>,
 }
 
+#[doc(hidden)]
 impl Folder {
     /// Begins a log that is to have `id`. This folder must not create or delete that one meanwhile.
     pub fn draft(&self, id: LogId) -> Result<(Draft, Store), StoreError> {

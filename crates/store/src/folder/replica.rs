@@ -44,6 +44,7 @@ impl Withheld {
     }
 }
 
+#[doc(hidden)]
 impl Folder {
     /// A new folder whose logs are in memory, and whose ballots are in this one. Its messages count
     /// for what they do in [`Store::memory`]; unlike that, its logs can be replicated and opened again.

@@ -11,6 +11,7 @@ use crate::files::log_files::LogFiles;
 use crate::files::{chain, if_present};
 use crate::{Disk, Folder, FolderError, FolderOptions, LogId, Replay, Rescued, Store, StoreError};
 
+#[doc(hidden)]
 impl Folder {
     /// Locks an existing folder, and changes nothing in it: whatever would be written is kept in memory.
     /// The disk may be mounted read-only.

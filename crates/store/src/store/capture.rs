@@ -117,6 +117,7 @@ impl<'a> Captured<'a> {
     }
 }
 
+#[doc(hidden)]
 impl Store {
     /// The committed messages after `after`, until they reach `max_bytes`, for another replica to
     /// [`stage`](Self::stage).

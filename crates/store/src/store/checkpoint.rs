@@ -165,6 +165,7 @@ impl Store {
 
     /// Says that replaying the latest notes takes as long as `bytes` more of log would, which brings
     /// the next checkpoint nearer. A short note can stand for much work, as one about a range does.
+    #[doc(hidden)]
     pub fn add_replay_cost(&mut self, bytes: u64) {
         self.checkpoints.replay_cost = self.checkpoints.replay_cost.saturating_add(bytes);
     }

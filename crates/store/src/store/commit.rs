@@ -44,6 +44,7 @@ impl Write {
     }
 
     /// The batches that it writes, for other replicas. Their bytes are shared, not copied.
+    #[doc(hidden)]
     pub fn batches(&self) -> impl Iterator<Item = Batch> {
         self.batches.iter().map(|closed| closed.export())
     }

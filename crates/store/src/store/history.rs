@@ -192,6 +192,7 @@ impl Stretch {
     }
 }
 
+#[doc(hidden)]
 impl Store {
     /// The oldest batch that [`batches`](Self::batches) gives out; all before it are committed. It may
     /// rise with any upkeep. Batches of term 0, which a single server wrote, are never given out.

@@ -18,6 +18,7 @@ use crate::files::{if_present, read_rest};
 use crate::format::batch::Position;
 use crate::format::{STAMP_LEN, message};
 
+#[doc(hidden)]
 impl Store {
     /// Whether the log has the batch of this index and term, or has committed that index.
     pub fn holds(&self, index: u64, term: u64) -> bool {

@@ -254,6 +254,7 @@ impl Store {
 
     /// Says that the open batch records the deletion of something that takes space. On a full disk it
     /// may then use the last of the reserve, as a batch with a purge does.
+    #[doc(hidden)]
     pub fn note_frees_space(&mut self) {
         self.journal.need = Need::Freeing;
     }
@@ -322,6 +323,7 @@ impl Store {
     }
 
     /// Sets the term that batches carry, from the open one on.
+    #[doc(hidden)]
     pub fn set_term(&mut self, term: u64) {
         self.journal.term = term;
     }

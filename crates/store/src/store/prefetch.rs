@@ -8,6 +8,7 @@ use crate::{DiskFile, Sequence};
 /// How much of a record is asked for. The system reads on from there by itself.
 const MAX_LEN: usize = 8 << 10;
 
+#[doc(hidden)]
 impl Store {
     /// Whether a [`load`](Self::load) has had to wait for the device since this was last asked. If so,
     /// it pays to [`prefetch`](Self::prefetch) the next ones.

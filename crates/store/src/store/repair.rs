@@ -22,6 +22,7 @@ pub(super) struct Wounds {
     holes: BTreeSet<u64>,
 }
 
+#[doc(hidden)]
 impl Store {
     /// Says whether this is its log's only voter. If so, a damaged message is [lost](Self::lost) as on
     /// a single server; if not, it awaits a [`patch`](Self::patch).

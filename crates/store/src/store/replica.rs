@@ -68,6 +68,7 @@ pub struct Digest {
     pub sum: u64,
 }
 
+#[doc(hidden)]
 impl Store {
     /// Ends the open batch, if it holds anything. The next [`seal`](Self::seal) writes it.
     pub fn end_batch(&mut self) {

@@ -49,6 +49,7 @@ impl Rescued {
     }
 }
 
+#[doc(hidden)]
 impl Store {
     /// Appends a message of another log under its own sequence and time, and commits now and then.
     pub fn append_as(

@@ -96,6 +96,7 @@ impl Staging {
     }
 }
 
+#[doc(hidden)]
 impl Store {
     /// The sequence after which a fill must send messages: those up to it are in the checkpoint, or
     /// have been staged. That survives a restart, but for what a power cut takes of the last file.

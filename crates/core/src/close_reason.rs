@@ -131,6 +131,7 @@ impl CloseReason {
     }
 
     /// The text of the `-ERR` that the peer gets, if any.
+    #[doc(hidden)]
     pub fn error_text(self) -> Option<&'static str> {
         self.texts().1
     }
@@ -140,7 +141,7 @@ impl CloseReason {
     }
 
     /// Whether it was turned away for who it is, or for not saying so.
-    pub fn is_authentication_failure(self) -> bool {
+    pub(crate) fn is_authentication_failure(self) -> bool {
         matches!(
             self,
             Self::AuthorizationViolation
@@ -152,12 +153,12 @@ impl CloseReason {
     }
 
     /// Whether there is no use in writing what is still queued.
-    pub(super) fn abandons_output(self) -> bool {
+    pub(crate) fn abandons_output(self) -> bool {
         self.is_slow_consumer() || matches!(self, Self::ReadError | Self::WriteError)
     }
 
     /// The reason for input that is no frame.
-    pub fn of_decode_error(error: DecodeError) -> Self {
+    pub(crate) fn of_decode_error(error: DecodeError) -> Self {
         match error {
             DecodeError::UnknownOperation | DecodeError::BadPayloadEnd => Self::UnknownOperation,
             DecodeError::ControlLineTooLong => Self::MaxControlLine,
