@@ -70,6 +70,7 @@ impl<E: Event> Advisory<E> {
 
 policy! {
     /// What was done to a stream or consumer.
+    #[non_exhaustive]
     Action {
         /// It was created.
         #[default]

@@ -11,8 +11,8 @@
 //! | Name a header, or report an event | [`header`], [`advisory`] |
 //!
 //! Where the wire has 0, -1, an empty string or the year 1 for "none", these types have `None`.
-//! Structs may gain fields: start from `Default` and set what you need. Policies are exhaustive, so
-//! that code which acts on one cannot overlook a new case.
+//! Structs may gain fields: start from `Default` and set what you need. Policies may gain variants, as
+//! nats-server's do.
 //!
 //! ```
 //! use gnatwire_jetstream_api::{ErrorCode, StreamRequest, read_request};

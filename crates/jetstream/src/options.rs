@@ -181,6 +181,7 @@ pub enum OptionsError {
     UnknownAccount(String),
     /// The accounts' limits add up to more than the server's.
     #[error("the accounts' JetStream limits add up to {claimed} bytes, and {option} is {limit}")]
+    #[non_exhaustive]
     Overbooked {
         /// The server's limit, by name.
         option: &'static str,

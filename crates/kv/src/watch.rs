@@ -16,6 +16,7 @@ use crate::{Bucket, Entry, Error, Key, Operation, Revision, ToKey};
 
 /// What a [`Watch`] reports.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Event {
     /// A change to a key.
     Entry(Entry),

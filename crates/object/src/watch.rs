@@ -14,6 +14,7 @@ use crate::{Bucket, Error, Id, Info};
 
 /// What a [`Watch`] reports.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Event {
     /// An object or link is there, is new or has changed.
     Put(Info),

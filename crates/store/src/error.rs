@@ -22,6 +22,7 @@ pub enum FolderError {
         "the store directory {path} has format version {found}, and this release reads up to \
          {supported}; it was left untouched"
     )]
+    #[non_exhaustive]
     Newer {
         /// The directory.
         path: PathBuf,
@@ -32,6 +33,7 @@ pub enum FolderError {
     },
     /// The disk failed, or the directory's marker file is damaged.
     #[error("cannot use the store directory {path}: {source}")]
+    #[non_exhaustive]
     Io {
         /// The directory.
         path: PathBuf,
@@ -55,6 +57,7 @@ pub enum StoreError {
     Io(#[source] io::Error),
     /// Data that cannot be done without fails its checksum in every copy, or is missing.
     #[error("{path} is damaged: {what}")]
+    #[non_exhaustive]
     Damaged {
         /// The file or directory.
         path: PathBuf,
@@ -63,6 +66,7 @@ pub enum StoreError {
     },
     /// A later release wrote this file.
     #[error("{path} has format version {found}, which is newer than this release")]
+    #[non_exhaustive]
     Newer {
         /// The file.
         path: PathBuf,
@@ -117,7 +121,7 @@ impl From<io::Error> for StoreError {
 /// A note or blob that [`Replay`](crate::Replay) cannot make sense of, and why.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("a record in the log cannot be understood: {0}")]
-pub struct BadNote(pub String);
+pub struct BadNote(String);
 
 impl BadNote {
     /// From any text or error.

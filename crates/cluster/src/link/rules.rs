@@ -83,7 +83,7 @@ pub(crate) fn to_wire(rule: &Rule) -> Option<LinkRule> {
         None => entry.filter.to_string(),
     };
     let texts = |entries: &Vec<Entry>| entries.iter().map(text).collect();
-    let wire = LinkRule { allow: rule.allow.as_ref().map(texts), deny: texts(&rule.deny) };
+    let wire = LinkRule::new(rule.allow.as_ref().map(texts), texts(&rule.deny));
     (wire != LinkRule::default()).then_some(wire)
 }
 
@@ -107,7 +107,7 @@ mod tests {
     fn rule() -> impl Strategy<Value = Rule> {
         let list = || prop::collection::vec("([ab*]\\.){0,2}[ab*>]", 0..3);
         (prop::option::of(list()), list())
-            .prop_map(|(allow, deny)| from_wire(Some(&LinkRule { allow, deny })))
+            .prop_map(|(allow, deny)| from_wire(Some(&LinkRule::new(allow, deny))))
     }
 
     proptest! {

@@ -124,7 +124,8 @@ pub(super) fn encode_whole(
     let Some((message, account)) = message.zip(Token::new(account.as_bytes())) else {
         return false;
     };
-    let frame = LinkMessage { account: Some(account), ..LinkMessage::new(message) };
+    let mut frame = LinkMessage::new(message);
+frame.account = Some(account);
     gnatwire_proto::LinkFrame::Message(frame).encode(spec.dialect, out);
     out.len() - message.size() <= spec.longest_line
 }

@@ -7,6 +7,7 @@ use crate::json::policy::policy;
 
 policy! {
     /// Why a batch was dropped.
+    #[non_exhaustive]
     AbandonReason {
         /// Nothing more came for it in time.
         #[default]

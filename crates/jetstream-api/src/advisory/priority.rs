@@ -32,6 +32,7 @@ impl Event for GroupPinned {
 
 policy! {
     /// Why a client lost its pin.
+    #[non_exhaustive]
     UnpinReason {
         /// Somebody asked for that.
         #[default]

@@ -25,6 +25,7 @@ pub struct Publish {
 
 /// Which earlier messages a message replaces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rollup {
     /// Those of its subject.
     Subject,

@@ -187,6 +187,7 @@ impl From<AckLimit> for i64 {
 
 policy! {
     /// Where in the stream a consumer starts.
+    #[non_exhaustive]
     DeliverPolicy {
         /// At the oldest message.
         #[default]
@@ -206,6 +207,7 @@ policy! {
 
 policy! {
     /// Which deliveries need an acknowledgement.
+    #[non_exhaustive]
     AckPolicy {
         /// None does.
         #[default]
@@ -221,6 +223,7 @@ policy! {
 
 policy! {
     /// How fast stored messages are delivered.
+    #[non_exhaustive]
     ReplayPolicy {
         /// As fast as they are taken.
         #[default]
@@ -232,6 +235,7 @@ policy! {
 
 policy! {
     /// How the pulls of a priority group are ranked.
+    #[non_exhaustive]
     PriorityPolicy {
         /// They are not.
         #[default]

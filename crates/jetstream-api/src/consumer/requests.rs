@@ -27,6 +27,7 @@ pub struct ConsumerRequest {
 
 policy! {
     /// Whether a consumer may, or must, exist already.
+    #[non_exhaustive]
     ConsumerAction {
         /// It may.
         #[default]

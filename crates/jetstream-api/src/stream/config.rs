@@ -127,6 +127,7 @@ impl StreamConfig {
 
 policy! {
     /// When a message that is within the stream's limits is removed.
+    #[non_exhaustive]
     Retention {
         /// Never.
         #[default]
@@ -140,6 +141,7 @@ policy! {
 
 policy! {
     /// What gives way when a stream is at a limit.
+    #[non_exhaustive]
     Discard {
         /// The oldest messages are removed.
         #[default]
@@ -162,6 +164,7 @@ policy! {
 
 policy! {
     /// How stored messages are compressed.
+    #[non_exhaustive]
     Compression {
         /// They are not.
         #[default]
@@ -173,6 +176,7 @@ policy! {
 
 policy! {
     /// Whether a publish is acknowledged before it is on disk.
+    #[non_exhaustive]
     PersistMode {
         /// As the server is set up.
         #[default]

@@ -36,7 +36,6 @@ impl Cursor {
         let (config, filters, state) = (&settings.config, &settings.filters[..], store.state());
         let mut cursor = Self::default();
         let start = match config.deliver_policy {
-            DeliverPolicy::All => None,
             DeliverPolicy::New => Some(state.last.next()),
             DeliverPolicy::Last if filters.is_empty() => Some(state.last),
             DeliverPolicy::Last => store.previous_matching(filters, state.last)?,
@@ -54,6 +53,8 @@ impl Cursor {
                 (cursor.lasts, cursor.tail) = (lasts.into(), state.last.next());
                 cursor.lasts.front().copied().or(Some(state.last))
             }
+            // `All`.
+            _ => None,
         };
         cursor.next = start.unwrap_or_default().max(state.first).max(Sequence(1));
         Ok(cursor)

@@ -80,7 +80,6 @@ impl Consumer {
     pub(super) fn choose_pull(&mut self, turn: &mut Turn<'_>) -> Result<bool, StoreError> {
         let Outlet::Pull(pulls) = &mut self.outlet else { return Ok(true) };
         match self.settings.config.priority_policy {
-            PriorityPolicy::None | PriorityPolicy::Prioritized => Ok(true),
             PriorityPolicy::Overflow => {
                 let waiting = &self.progress.pending;
                 let pending = self.progress.cursor.count(&self.settings, turn.store)?
@@ -90,6 +89,7 @@ impl Consumer {
                 Ok(pulls.bring_forward(qualifies, turn).is_some())
             }
             PriorityPolicy::PinnedClient => Ok(self.choose_pinned(turn)),
+            _ => Ok(true),
         }
     }
 

@@ -53,6 +53,7 @@ pub enum LinkFrame<'a> {
 
 /// What a subscription between servers is known by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct LinkInterest<'a> {
     /// On a route: the cluster of the leaf that wants it. This is the form for peers that announce
     /// both `lnoc` and `lnocu`.

@@ -153,6 +153,7 @@ pub struct LinkInfo {
 /// Subjects that may cross a link in one direction. Deny wins.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct LinkRule {
     /// Only these, if present.
     #[serde(skip_serializing_if = "is_default")]
@@ -160,6 +161,13 @@ pub struct LinkRule {
     /// Never these.
     #[serde(skip_serializing_if = "is_default")]
     pub deny: Vec<String>,
+}
+
+impl LinkRule {
+    /// Joins the two lists.
+    pub fn new(allow: Option<Vec<String>>, deny: Vec<String>) -> Self {
+        Self { allow, deny }
+    }
 }
 
 /// What the server that dialled says about itself. It has the fields of all three kinds of link.

@@ -78,6 +78,7 @@ impl DoubleEndedIterator for Words<'_> {
 
 /// An `RMSG`, `LMSG` or `HMSG`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct LinkMessage<'a> {
     /// On a route: the cluster of the leaf that it came from.
     pub origin: Option<Token<'a>>,

@@ -22,6 +22,7 @@ pub use message::{LinkMessage, Queues};
 /// Encoding leaves out a field that the dialect has no place for. Where it names the account, a
 /// frame without one is written for the default account, `$G`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Dialect {
     /// A route that carries many accounts.
     Route,

@@ -51,7 +51,8 @@ impl Parts {
         let origin = (self.present[0] && self.dialect.names_origin()).then(|| token(0));
         let account = self.dialect.names_account().then(|| token(1));
         let (subject, extra) = (token(2), self.present[1].then(|| token(3)));
-        let interest = LinkInterest { origin, account, filter: subject, queue: extra };
+        let mut interest = LinkInterest::new(subject, extra);
+(interest.origin, interest.account) = (origin, account);
         let line = Line::first_of(&self.text);
         match self.kind {
             0 => LinkFrame::Info(line),
@@ -68,7 +69,9 @@ impl Parts {
                 let (headers, payload) = (&self.headers[..], &self.payload[..]);
                 let message = MessageRef { subject, reply: extra, headers, payload };
                 let queues = Queues::new(&self.queues);
-                LinkFrame::Message(LinkMessage { origin, account, queues, message })
+                let mut message = LinkMessage::new(message);
+(message.origin, message.account, message.queues) = (origin, account, queues);
+LinkFrame::Message(message)
             }
         }
     }

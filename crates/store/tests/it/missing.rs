@@ -42,7 +42,7 @@ fn zero_sector(disk: &FaultyDisk, (path, offset): &(PathBuf, u64)) {
 #[track_caller]
 fn refusal(disk: &FaultyDisk, expected: &Path) -> String {
     match reboot(disk, small()) {
-        Err(StoreError::Damaged { path, what }) if path == expected => what,
+        Err(StoreError::Damaged { path, what, .. }) if path == expected => what,
         other => panic!("{other:?}, where {expected:?} is damaged"),
     }
 }

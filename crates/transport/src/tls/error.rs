@@ -11,6 +11,7 @@ pub struct TlsError {
 
 /// What a [`Pem`] is meant to hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum PemRole {
     /// `cert_file`
     Certificate,

@@ -81,7 +81,7 @@ fn a_wrong_file_is_named_with_its_cause() {
         let options = match role {
             Certificate => TlsOptions::new().identity(&path, &key),
             Key => TlsOptions::new().identity(&certificate, &path),
-            Ca => TlsOptions::new().identity(&certificate, &key).ca(&path),
+            _ => TlsOptions::new().identity(&certificate, &key).ca(&path),
         };
         let error = TlsAcceptor::new(&options).unwrap_err();
         assert_eq!(error, TlsConnector::new(&options).unwrap_err());

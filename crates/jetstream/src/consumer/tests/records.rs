@@ -91,7 +91,7 @@ fn events_that_a_checkpoint_holds_are_not_folded_over_it_again() {
 #[test]
 fn a_record_from_a_later_release_is_refused() {
     let error = Consumers::default().note(b"C\x02\x03\x01C").unwrap_err();
-    assert!(error.0.contains("version 2"), "{error}");
+    assert!(error.to_string().contains("version 2"), "{error}");
 }
 
 #[test]
