@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gnatwire_core::access::Rule;
-use gnatwire_core::stats::Traffic;
+use gnatwire_core::stats::{TlsInfo, Traffic};
 use gnatwire_subject::Filter;
 
 use crate::Compression;
@@ -59,7 +59,7 @@ pub struct Peer {
     /// The one account that the link carries, if it carries just one.
     pub account: Option<String>,
     /// The TLS version and cipher suite, if there is TLS.
-    pub tls: Option<(String, String)>,
+    pub tls: Option<TlsInfo>,
     /// Whether the link runs over WebSocket.
     pub websocket: bool,
 }

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use gnatwire_core::CloseReason;
+use gnatwire_core::stats::TlsInfo;
 use gnatwire_proto::{Decoded, Dialect, Limits, Line, LinkConnect, LinkFrame, LinkInfo};
 use gnatwire_transport::{Stream, TlsAcceptor, TlsConnector, TlsSession};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -125,7 +126,7 @@ impl Wire {
             configured: false,
             is_hub: false,
             account: None,
-            tls: self.tls().map(|tls| (tls.version.to_string(), tls.cipher.to_string())),
+            tls: self.tls().map(|tls| TlsInfo::new(tls.version, tls.cipher)),
             websocket: self.websocket,
         }
     }

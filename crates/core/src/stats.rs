@@ -74,7 +74,7 @@ pub struct ConnectionInfo {
     /// Whether it is a WebSocket.
     pub connection_type: ConnectionType,
     /// Its TLS version and cipher suite, if it uses TLS.
-    pub tls: Option<Box<(String, String)>>,
+    pub tls: Option<Box<TlsInfo>>,
     /// Its account; empty if it has not been let in.
     pub account: String,
     /// Its user, if it is known as one.
@@ -109,7 +109,7 @@ impl ConnectionInfo {
             id,
             address: arrival.peer,
             connection_type: arrival.connection_type,
-            tls: tls.map(|tls| Box::new((tls.version.clone(), tls.cipher.clone()))),
+            tls: tls.map(|tls| Box::new(TlsInfo::new(&tls.version, &tls.cipher))),
             account: String::new(),
             user: String::new(),
             name: String::new(),
@@ -123,6 +123,23 @@ impl ConnectionInfo {
             subscriptions: 0,
             closed: None,
         }
+    }
+}
+
+/// What the two ends of a TLS connection agreed on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TlsInfo {
+    /// The protocol version, such as `1.3`.
+    pub version: String,
+    /// The cipher suite's name.
+    pub cipher: String,
+}
+
+impl TlsInfo {
+    #[doc(hidden)]
+    pub fn new(version: impl ToString, cipher: impl ToString) -> Self {
+        Self { version: version.to_string(), cipher: cipher.to_string() }
     }
 }
 

@@ -56,12 +56,18 @@ pub struct Meta<'a> {
 
 /// A message that was just removed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Removed {
-    /// Its subject. Up to 64 bytes need no allocation.
-    pub subject: SmallVec<[u8; 64]>,
+    pub(crate) subject: SmallVec<[u8; 64]>,
     /// Its [size](crate::Store::size_of).
     pub size: u64,
+}
+
+impl Removed {
+    /// Its subject.
+    #[inline]
+    pub fn subject(&self) -> &[u8] {
+        &self.subject
+    }
 }
 
 /// The messages of one subject.

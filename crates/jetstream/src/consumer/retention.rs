@@ -90,7 +90,7 @@ impl Consumers {
             turn.out.visible_change();
             // After a change of filters, another consumer of a work queue may have it too.
             if turn.config.retention == Retention::WorkQueue {
-                self.removed(seq, &removed.subject, turn);
+                self.removed(seq, removed.subject(), turn);
             }
         }
         Ok(())

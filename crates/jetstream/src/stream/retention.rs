@@ -19,7 +19,7 @@ impl Stream {
     ) -> Result<bool, StoreError> {
         let Some(removed) = self.store.remove(seq, erase)? else { return Ok(false) };
         self.out.visible_change();
-        self.with_consumers(cx, |consumers, turn| consumers.removed(seq, &removed.subject, turn));
+        self.with_consumers(cx, |consumers, turn| consumers.removed(seq, removed.subject(), turn));
         Ok(true)
     }
 

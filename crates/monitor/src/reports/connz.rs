@@ -367,8 +367,8 @@ impl Monitor {
             subscriptions_list_detail: subscriptions(Listing::Detail)
                 .map(|s| Subscription::new("", s))
                 .collect(),
-            tls_version: info.tls.as_deref().map(|(version, _)| version.clone()),
-            tls_cipher_suite: info.tls.as_deref().map(|(_, cipher)| cipher.clone()),
+            tls_version: info.tls.as_deref().map(|tls| tls.version.clone()),
+            tls_cipher_suite: info.tls.as_deref().map(|tls| tls.cipher.clone()),
             authorized_user: if auth { info.user } else { String::new() },
             account: Some(info.account).filter(|name| auth && name != DEFAULT).unwrap_or_default(),
             name: info.name,

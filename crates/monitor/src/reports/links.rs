@@ -442,8 +442,8 @@ impl Monitor {
                 .interest(link, listing == Listing::Detail)
                 .map(detail)
                 .collect(),
-            tls_version: peer.tls.as_ref().map(|(version, _)| version.clone()),
-            tls_cipher_suite: peer.tls.as_ref().map(|(_, cipher)| cipher.clone()),
+            tls_version: peer.tls.as_ref().map(|tls| tls.version.clone()),
+            tls_cipher_suite: peer.tls.as_ref().map(|tls| tls.cipher.clone()),
         }
     }
 

@@ -105,7 +105,7 @@ impl Workload {
         let removed = self.store.remove(Sequence(seq), self.rng.u8(..12) == 0)?;
         let expected = self.model.messages.remove(&seq);
         let expected = expected.map(|it| (size(&self.store, &it), it.subject.into_bytes()));
-        assert_eq!(removed.map(|it| (it.size, it.subject.to_vec())), expected);
+        assert_eq!(removed.map(|it| (it.size, it.subject().to_vec())), expected);
         Ok(())
     }
 

@@ -195,7 +195,7 @@ impl Rig {
     pub(super) fn remove(&mut self, seq: u64) {
         self.step(|consumers, turn| {
             if let Some(removed) = turn.store.remove(Sequence(seq), false).unwrap() {
-                consumers.removed(Sequence(seq), &removed.subject, turn);
+                consumers.removed(Sequence(seq), removed.subject(), turn);
             }
         });
     }
