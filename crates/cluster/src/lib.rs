@@ -37,4 +37,4 @@ pub use links::{ClientAddresses, Prepared};
 pub use options::{Authorization, Compression, Options, OptionsError, Tuning};
 pub use reason::Reason;
 pub use route::RouteOptions;
-pub use snapshot::{LinkKind, LinkStats, Peer, PeerInterest, Server};
+pub use snapshot::{LinkKind, LinkStats, Peer, PeerInterest, ClusterMember};

@@ -13,7 +13,7 @@ use crate::leaf::{self, Leaves};
 use crate::link::{self, Link};
 use crate::route::{self, Routes};
 use crate::shared::Shared;
-use crate::{Error, Events, LinkStats, Options, OptionsError, PeerInterest, Server};
+use crate::{Error, Events, LinkStats, Options, OptionsError, PeerInterest, ClusterMember};
 
 /// Where this server's own clients connect. The other servers of its cluster pass that on to theirs,
 /// for failing over. A host that means "every interface" becomes the address that routes use.
@@ -159,7 +159,7 @@ impl Links {
     }
 
     /// The other servers of the cluster, by id.
-    pub fn servers(&self) -> Vec<Server> {
+    pub fn servers(&self) -> Vec<ClusterMember> {
         self.0.shared.cluster.borrow().servers.clone()
     }
 

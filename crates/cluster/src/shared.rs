@@ -21,7 +21,7 @@ use crate::event::{self, Event, Events};
 use crate::gateway::Gateways;
 use crate::link::Link;
 use crate::route::Routes;
-use crate::{ClientAddresses, Reason, Server};
+use crate::{ClientAddresses, Reason, ClusterMember};
 
 /// The protocol level between servers.
 const PROTOCOL: i32 = 3;
@@ -52,7 +52,7 @@ pub(crate) struct Cluster {
     /// Whether the name is still the random one of some server, and yields to any that was chosen.
     pub(crate) is_dynamic: bool,
     /// The other servers, by id.
-    pub(crate) servers: Vec<Server>,
+    pub(crate) servers: Vec<ClusterMember>,
 }
 
 /// The addresses that routes pass on.

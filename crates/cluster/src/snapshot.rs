@@ -109,7 +109,7 @@ pub struct PeerInterest {
 /// Another server of the cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Server {
+pub struct ClusterMember {
     /// Its id, which is new each time that it starts.
     pub id: String,
     /// Its name.

@@ -15,7 +15,7 @@ pub use gnatwire_jetstream_api::client::{
     Schedule, StoredMessage, Stream,
 };
 pub use gnatwire_jetstream_api::{
-    AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, Compression, ConsumerConfig,
+    AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, ApiStats, ClusterInfo, LostData, PeerInfo, Placement, advisory, Compression, ConsumerConfig,
     ConsumerInfo, ConsumerLimits, ConsumerReset, DeliverPolicy, Discard, ErrorCode, ExternalStream,
     OrderBy, Paused, PersistMode, PriorityGroupState, PriorityPolicy, PubAck, PurgeRequest,
     ReplayPolicy, Republish, Retention, SequenceInfo, SourceConsumer, SourceInfo, StorageKind,
@@ -49,6 +49,16 @@ impl Server {
     pub fn jetstream_in(&self, account: &str) -> Option<Context> {
         self.jetstream.as_ref().filter(|jetstream| jetstream.serves(account))?;
         self.broker.client_in(account).ok().map(Context::new)
+    }
+
+    /// Whether JetStream can take requests. In a cluster that is once a majority of its servers have
+    /// elected a leader, and this one has caught up.
+    pub fn is_jetstream_ready(&self) -> bool {
+        #[cfg(feature = "replication")]
+        if let Some(node) = &self.node {
+            return node.is_ready();
+        }
+        self.jetstream.is_some()
     }
 
     /// The directory that holds the file streams, if JetStream is on.

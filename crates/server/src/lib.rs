@@ -66,6 +66,8 @@ pub mod testing;
 pub use builder::ServerBuilder;
 pub use error::{ReloadError, StartError};
 #[cfg(feature = "config")]
+pub use gnatwire_config as config;
+#[cfg(feature = "config")]
 pub use gnatwire_config::{Config, ConfigError};
 pub use gnatwire_core::{
     Bytes, Client, CloseReason, ClosedError, Filter, HeaderError, Headers, Message, NATS_VERSION,

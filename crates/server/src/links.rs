@@ -28,11 +28,11 @@ pub use gnatwire_cluster::leaf::{Credentials, Remote};
 pub use gnatwire_cluster::{
     Authorization, Compression, Error, Event, Events, GatewayOptions, LeafOptions, LinkKind,
     LinkStats, Links, Options, OptionsError, Peer, PeerInterest, Reason, RemoteGateway,
-    RouteOptions, Server as ClusterMember, Tuning,
+    RouteOptions, ClusterMember, Tuning,
 };
 use gnatwire_cluster::{ClientAddresses, Prepared};
 use gnatwire_transport::Address;
-pub use gnatwire_transport::{Url, UrlError};
+pub use gnatwire_transport::{Url, UrlError, WebSocketRequest};
 
 use crate::Server;
 use crate::listen::{LeafDoor, ListenOptions, Listeners, Port, advertised};

@@ -118,11 +118,6 @@ fn routed_servers(options: &RouteOptions) -> usize {
 }
 
 impl Server {
-    /// Whether JetStream can take requests. In a cluster that is once a majority of its servers have
-    /// elected a leader, and this one has caught up.
-    pub fn is_jetstream_ready(&self) -> bool {
-        self.node.as_deref().map_or(self.jetstream.is_some(), Node::is_ready)
-    }
 
     /// Tells the node of each server that is no longer linked, so that it need not wait for silence.
     pub(crate) fn follow_links(&self) {

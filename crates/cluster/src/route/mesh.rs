@@ -15,7 +15,7 @@ use crate::link::Link;
 use crate::options::is_name;
 use crate::reason::quote;
 use crate::shared::{Cluster, reachable};
-use crate::{Event, Reason, Server};
+use crate::{Event, Reason, ClusterMember};
 
 /// The most servers in a cluster, beside this one.
 pub(super) const MOST_MEMBERS: usize = 1024;
@@ -110,13 +110,13 @@ impl Member {
         (self.info.server_id.clone(), self.info.server_name.clone())
     }
 
-    fn describe(&self) -> Server {
+    fn describe(&self) -> ClusterMember {
         let info = &self.info;
         let urls = |urls: &[String]| -> Vec<String> {
             let usable = urls.iter().filter(|url| is_text(url));
             usable.take(MOST_URLS).cloned().collect()
         };
-        Server {
+        ClusterMember {
             id: info.server_id.clone(),
             name: info.server_name.clone(),
             is_complete: self.is_complete(),
@@ -295,7 +295,7 @@ impl Routes {
         if self.shared.is_lame_duck() {
             locals.clear();
         }
-        let urls = |own: &[Address], theirs: fn(&Server) -> &Vec<String>| {
+        let urls = |own: &[Address], theirs: fn(&ClusterMember) -> &Vec<String>| {
             let own = own.iter().flat_map(|own| locals.iter().map(|&ip| reachable(own, ip)));
             let staying = cluster.servers.iter().filter(|server| !server.is_lame_duck);
             let all = own.map(|own| own.to_string()).chain(staying.flat_map(theirs).cloned());
