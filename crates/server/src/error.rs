@@ -1,7 +1,5 @@
 use gnatwire_core::OptionsError;
-use gnatwire_transport::{AddressError, ListenError};
-
-use crate::ListenersError;
+use gnatwire_transport::{AddressError, ListenError, TlsError, WebSocketError};
 
 /// A server could not start. Nothing of it is left running.
 #[derive(Debug, thiserror::Error)]
@@ -16,9 +14,12 @@ pub enum StartError {
     /// An address could not be listened on.
     #[error(transparent)]
     Listen(#[from] ListenError),
-    /// The settings of TLS or WebSocket cannot work.
+    /// The settings of TLS cannot work.
     #[error(transparent)]
-    Listeners(ListenersError),
+    Tls(#[from] TlsError),
+    /// The settings of the WebSocket listener cannot work.
+    #[error(transparent)]
+    WebSocket(#[from] WebSocketError),
     /// The settings of authentication cannot work.
     #[cfg(feature = "auth")]
     #[error(transparent)]
@@ -45,14 +46,6 @@ pub enum StartError {
     MissingFeature(&'static str),
 }
 
-impl From<ListenersError> for StartError {
-    fn from(error: ListenersError) -> Self {
-        match error {
-            ListenersError::Listen(error) => Self::Listen(error),
-            error => Self::Listeners(error),
-        }
-    }
-}
 
 /// A reload was refused. Nothing has changed.
 #[derive(Debug, thiserror::Error)]

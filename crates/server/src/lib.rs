@@ -80,7 +80,6 @@ pub use gnatwire_kv as kv;
 #[cfg(feature = "jetstream")]
 pub use gnatwire_object as object;
 pub use gnatwire_transport::{Address, AddressError, ListenError};
-pub use listen::ListenersError;
 pub use server::Server;
 
 /// Permissions, and the trait for an [authenticator](ServerBuilder::authenticator) of your own.

@@ -1,6 +1,6 @@
 //! Changes a running server's settings: every layer checks its part, and only then does any apply it.
 
-use crate::{ListenersError, ReloadError, Server, ServerBuilder, StartError};
+use crate::{ReloadError, Server, ServerBuilder, StartError};
 
 impl Server {
     /// The settings that it was last started or reloaded with.
@@ -49,10 +49,7 @@ impl Server {
         #[cfg(feature = "cluster")]
         let links =
             self.prepare_links(next.link_options(), &listening).map_err(StartError::from)?;
-        let listeners = self.listeners.prepare(listening).map_err(|error| match error {
-            ListenersError::Fixed(setting) => ReloadError::Fixed(setting),
-            error => StartError::from(error).into(),
-        })?;
+        let listeners = self.listeners.prepare(listening)?;
         #[cfg(feature = "auth")]
         let auth = self.auth.prepare(next.auth.clone(), &options).map_err(StartError::from)?;
         #[cfg(feature = "jetstream")]

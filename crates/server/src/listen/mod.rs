@@ -11,13 +11,15 @@ use std::sync::Arc;
 use gnatwire_core::access::TlsSession;
 use gnatwire_core::{Arrival, Broker};
 use gnatwire_transport::{
-    Address, ClientCertificates, HandshakeError, HandshakeErrorKind, ListenError, Listener, Stream,
-    TlsAcceptor, TlsError, TlsOptions, TlsReload, WebSocketAcceptor, WebSocketError,
+    Address, ClientCertificates, HandshakeError, HandshakeErrorKind, Listener, Stream,
+    TlsAcceptor, TlsOptions, TlsReload, WebSocketAcceptor, WebSocketError,
     WebSocketOptions,
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::{ReloadError, StartError};
 
 /// Takes a leaf node's WebSocket, and whether its certificate names its user.
 pub(crate) type LeafDoor = Arc<dyn Fn(Stream, SocketAddr, bool) + Send + Sync>;
@@ -44,23 +46,6 @@ impl ListenOptions {
     }
 }
 
-/// The ports for clients cannot be opened, or changed, as asked.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ListenersError {
-    /// An address could not be listened on.
-    #[error(transparent)]
-    Listen(#[from] ListenError),
-    /// The TLS options cannot work.
-    #[error(transparent)]
-    Tls(#[from] TlsError),
-    /// The WebSocket options cannot work.
-    #[error(transparent)]
-    WebSocket(#[from] WebSocketError),
-    /// This setting cannot change while the server runs.
-    #[error("{0} cannot change without a restart")]
-    Fixed(&'static str),
-}
 
 /// A port that the server has open.
 #[derive(Debug)]
@@ -114,7 +99,7 @@ struct Entrance {
 
 impl Listeners {
     /// Reads the certificates and opens the ports, but accepts nobody yet.
-    pub(crate) async fn bind(options: ListenOptions) -> Result<Self, ListenersError> {
+    pub(crate) async fn bind(options: ListenOptions) -> Result<Self, StartError> {
         let tls = options.tls.as_ref().map(TlsAcceptor::new).transpose()?;
         let acceptor = options.websocket.as_ref().map(WebSocketAcceptor::new).transpose()?;
         let monitor_tls = options.monitor_tls.as_ref().map(TlsAcceptor::new).transpose()?;
@@ -170,40 +155,41 @@ impl Listeners {
     }
 
     /// Checks `options`, and reads every certificate again even if they have not changed.
-    pub(crate) fn prepare(&self, options: ListenOptions) -> Result<Prepared, ListenersError> {
+    pub(crate) fn prepare(&self, options: ListenOptions) -> Result<Prepared, ReloadError> {
         let old = Arc::clone(&self.settings.borrow());
         if options.clients != old.options.clients {
-            return Err(ListenersError::Fixed("listen"));
+            return Err(ReloadError::Fixed("listen"));
         }
         // Open connections would go on being judged by the old rule.
         if options.maps_certificates() != old.options.maps_certificates() {
-            return Err(ListenersError::Fixed("verify_and_map"));
+            return Err(ReloadError::Fixed("verify_and_map"));
         }
         let mut certificates = Vec::new();
         let tls = match (&old.tls, &options.tls) {
             (Some(acceptor), Some(tls)) => {
-                certificates.push(acceptor.prepare(tls)?);
+                certificates.push(acceptor.prepare(tls).map_err(StartError::Tls)?);
                 Some(acceptor.clone())
             }
-            (_, tls) => tls.as_ref().map(TlsAcceptor::new).transpose()?,
+            (_, tls) => tls.as_ref().map(TlsAcceptor::new).transpose().map_err(StartError::Tls)?,
         };
         let websocket = match (&old.websocket, &options.websocket) {
             (None, None) => None,
             (Some(acceptor), Some(new)) if new.listen == acceptor.options().listen => {
                 if let (Some(acceptor), Some(tls)) = (acceptor.tls(), &new.tls) {
-                    certificates.push(acceptor.prepare(tls).map_err(WebSocketError::Tls)?);
+                    let prepared = acceptor.prepare(tls).map_err(WebSocketError::Tls);
+certificates.push(prepared.map_err(StartError::WebSocket)?);
                 }
-                Some(acceptor.with_options(new)?)
+                Some(acceptor.with_options(new).map_err(StartError::WebSocket)?)
             }
-            _ => return Err(ListenersError::Fixed("websocket.listen")),
+            _ => return Err(ReloadError::Fixed("websocket.listen")),
         };
         match (&old.monitor_tls, &options.monitor_tls) {
             _ if options.monitor != old.options.monitor => {
-                return Err(ListenersError::Fixed("http (the monitoring address)"));
+                return Err(ReloadError::Fixed("http (the monitoring address)"));
             }
-            (Some(acceptor), Some(tls)) => certificates.push(acceptor.prepare(tls)?),
+            (Some(acceptor), Some(tls)) => certificates.push(acceptor.prepare(tls).map_err(StartError::Tls)?),
             (None, None) => {}
-            _ => return Err(ListenersError::Fixed("https (monitoring over TLS)")),
+            _ => return Err(ReloadError::Fixed("https (monitoring over TLS)")),
         }
         let next = Settings { options, tls, websocket, monitor_tls: old.monitor_tls.clone() };
         Ok(Prepared { current: self.settings.clone(), next, certificates })
