@@ -15,6 +15,7 @@ mod dial;
 mod door;
 mod error;
 mod event;
+mod expected;
 pub mod gateway;
 pub mod leaf;
 mod link;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gnatwire_core::Broker;
+use gnatwire_core::accounts::DEFAULT;
 use gnatwire_core::routing::Account;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -11,7 +12,7 @@ use tokio::sync::oneshot;
 use crate::api::{Seat, Service, Waiter};
 use crate::options::{PEERS_ACCOUNT, check_claims};
 use crate::shell::Engine;
-use crate::{JetStream, Options, OptionsError, Quota};
+use crate::{AccountInfo, JetStream, Options, OptionsError, Quota};
 
 /// What the accounts are to have. The service brings that about.
 pub(crate) struct Accounts {
@@ -123,6 +124,16 @@ async fn made<T>(ask: impl FnOnce(&Waiter) -> T) -> T {
 
 #[doc(hidden)]
 impl JetStream {
+    /// The options to go on with, from `now`, when `next` is asked for. The default account has
+    /// JetStream only while there is no other, but a reload that adds one must not take its streams away.
+    pub fn with_default_streams(&self, now: &Options, mut next: Options) -> Options {
+        let has_streams = |(name, info): &(String, AccountInfo)| name == DEFAULT && info.streams > 0;
+        if !now.accounts.contains_key(DEFAULT) && self.accounts().iter().any(has_streams) {
+            next.accounts.entry(DEFAULT.to_owned()).or_default();
+        }
+        next
+    }
+
     /// Checks new options, which are to go with the `broker` options of the same reload.
     /// `accounts`, `max_memory` and `max_file` can change, and a change to any other is refused.
     pub fn prepare(

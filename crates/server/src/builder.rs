@@ -201,10 +201,12 @@ impl ServerBuilder {
         Self { jetstream: Some(options), ..self }
     }
 
-    /// Tells the broker's `options` of JetStream's domain.
+    /// Tells the broker's `options` of JetStream's domain, and of replication's account.
     #[cfg(feature = "jetstream")]
-    pub(crate) fn with_domain(&self, mut options: Options) -> Options {
+    pub(crate) fn with_jetstream(&self, mut options: Options) -> Options {
         options.jetstream_domain = self.jetstream.as_ref().and_then(|it| it.domain.clone());
+        #[cfg(feature = "replication")]
+        self.add_bulk_account(&mut options);
         options
     }
 

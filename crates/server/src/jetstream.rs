@@ -22,7 +22,7 @@ pub use gnatwire_jetstream_api::{
     StreamConfig, StreamInfo, StreamSource, StreamState, SubjectTransform, TierInfo, header,
 };
 
-use crate::Server;
+use crate::{Server, ServerBuilder};
 
 impl Server {
     /// A typed JetStream client on a new in-process [client](Self::client), if the default account
@@ -74,12 +74,15 @@ impl Server {
     /// Checks JetStream's part of a reload, which gives the broker the options `broker`.
     pub(crate) fn prepare_jetstream(
         &self,
-        options: Option<Options>,
+        now: &ServerBuilder,
+next: &ServerBuilder,
         broker: &gnatwire_core::Options,
     ) -> Result<Reload, OptionsError> {
-        match (&self.jetstream, options) {
-            (Some(jetstream), Some(options)) => jetstream.prepare(options, broker).map(Some),
-            (None, None) => Ok(None),
+        match (&self.jetstream, &now.jetstream, next.jetstream.clone()) {
+            (Some(jetstream), Some(now), Some(next)) => {
+                jetstream.prepare(jetstream.with_default_streams(now, next), broker).map(Some)
+            }
+            (None, _, None) => Ok(None),
             _ => Err(OptionsError::Fixed("enabled")),
         }
         .map(Reload)

@@ -53,12 +53,10 @@ impl Server {
         #[cfg(feature = "auth")]
         let auth = self.auth.prepare(next.auth.clone(), &options).map_err(StartError::from)?;
         #[cfg(feature = "jetstream")]
-        let jetstream = self.prepare_jetstream(self.with_default_streams(&now, &next), &options)?;
+        let jetstream = self.prepare_jetstream(&now, &next, &options)?;
 
-        #[cfg(feature = "replication")]
-        let options = next.with_bulk_account(options);
         #[cfg(feature = "jetstream")]
-        let options = next.with_domain(options);
+        let options = next.with_jetstream(options);
         self.broker.reload(options).map_err(StartError::from)?;
         if let Some(custom) = &next.authenticator {
             self.broker.set_authenticator(Some(custom.0.clone()));
@@ -77,22 +75,4 @@ impl Server {
         Ok(())
     }
 
-    /// JetStream's next options. The default account has JetStream only while there is no other,
-    /// but a reload that adds one must not take its streams away.
-    #[cfg(feature = "jetstream")]
-    fn with_default_streams(
-        &self,
-        now: &ServerBuilder,
-        next: &ServerBuilder,
-    ) -> Option<crate::jetstream::Options> {
-        use crate::accounts::DEFAULT;
-        let mut options = next.jetstream.clone()?;
-        let is_listed =
-            now.jetstream.as_ref().is_some_and(|now| now.accounts.contains_key(DEFAULT));
-        let mut served = self.jetstream.iter().flat_map(|jetstream| jetstream.accounts());
-        if !is_listed && served.any(|(name, info)| name == DEFAULT && info.streams > 0) {
-            options.accounts.entry(DEFAULT.to_owned()).or_default();
-        }
-        Some(options)
-    }
 }

@@ -1,10 +1,9 @@
 //! JetStream in a cluster: what the node is told of the server's settings and of its links.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gnatwire_cluster::{Event, LinkKind, RouteOptions};
+use gnatwire_cluster::{Event, LinkKind};
 use gnatwire_core::{Broker, Options};
 use gnatwire_replication::{BULK_ACCOUNT, ClusterOptions, Node};
 
@@ -13,8 +12,6 @@ use crate::{Server, ServerBuilder, StartError, jetstream, links};
 /// How long a lame duck waits for others to take over what it leads.
 const HAND_OVER_LIMIT: Duration = Duration::from_secs(10);
 const HAND_OVER_POLL: Duration = Duration::from_millis(10);
-const ROUTE_PORT: u16 = 6222;
-const GATEWAY_PORT: u16 = 7222;
 
 impl ServerBuilder {
     /// Has the replicas of a stream differ in their [tags](Options::server_tags) that start with
@@ -42,11 +39,10 @@ impl ServerBuilder {
 
     /// Adds the account in which replicas' entries travel. A server with gateways has it even without
     /// JetStream, as it may be the one that passes them into its cluster.
-    pub(crate) fn with_bulk_account(&self, mut options: Options) -> Options {
+    pub(crate) fn add_bulk_account(&self, options: &mut Options) {
         if self.is_replicated() || self.links.gateway.is_some() {
             options.accounts.insert(BULK_ACCOUNT.to_owned(), Default::default());
         }
-        options
     }
 
     /// Gives that account a route of its own, so that a catch-up does not hold up clients' messages.
@@ -62,7 +58,7 @@ impl ServerBuilder {
     /// The node's settings, if JetStream is replicated.
     pub(crate) fn cluster_options(&self) -> Option<ClusterOptions> {
         let name = self.links.cluster_name().filter(|_| self.is_replicated())?;
-        let mut options = ClusterOptions::new(name, expected_servers(&self.links));
+        let mut options = ClusterOptions::new(name, self.links.expected_servers());
         options.tags.clone_from(&self.options.server_tags);
         options.unique_tag.clone_from(&self.unique_tag);
         Some(options)
@@ -92,30 +88,7 @@ impl ServerBuilder {
     }
 }
 
-/// How many servers the settings tell of, this one included.
-fn expected_servers(links: &links::Options) -> usize {
-    let mut here = links.cluster.as_ref().map_or(1, routed_servers);
-    let mut elsewhere = BTreeSet::new();
-    for remote in links.gateway.iter().flat_map(|gateway| &gateway.gateways) {
-        let urls = remote.urls.iter().map(|url| url.address(GATEWAY_PORT).to_string());
-        if links.cluster_name() == Some(&remote.name) {
-            here = here.max(urls.collect::<BTreeSet<_>>().len());
-        } else {
-            elsewhere.extend(urls);
-        }
-    }
-    (here + elsewhere.len()).max(2)
-}
 
-/// A route to this server's own port is taken to be a route to itself. Counting one too few can do no
-/// more than let a smaller majority found the cluster; one too many could keep it from forming.
-fn routed_servers(options: &RouteOptions) -> usize {
-    let routes = || options.routes.iter().map(|url| url.address(ROUTE_PORT));
-    let own = [Some(&options.listen), options.advertise.as_ref()];
-    let is_listed = routes().any(|route| own.iter().flatten().any(|own| own.port == route.port));
-    let distinct: BTreeSet<_> = routes().map(|route| route.to_string()).collect();
-    distinct.len() + usize::from(!is_listed)
-}
 
 impl Server {
 
@@ -158,34 +131,3 @@ impl Server {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::links::{GatewayOptions, RemoteGateway, Url};
-
-    fn urls(list: &str) -> Vec<Url> {
-        list.split_whitespace().map(|at| format!("nats://{at}").parse().unwrap()).collect()
-    }
-
-    #[test]
-    fn the_expected_size_counts_each_listed_server_once() {
-        for (routes, here, there, expected) in [
-            ("", "", "", 2),
-            ("seed:1", "", "", 2),
-            ("a:6222 b c", "", "", 3),
-            ("a:6222 a b c", "", "", 3),
-            ("b:1 c:2", "", "", 3),
-            ("a b c", "a b c", "x y z", 6),
-            ("b:1", "a b c", "x", 4),
-        ] {
-            let mut cluster = RouteOptions::default().name("here");
-            cluster.routes = urls(routes);
-            let gateway = GatewayOptions::new("here", cluster.listen.clone())
-                .gateway(RemoteGateway::new("here", urls(here)))
-                .gateway(RemoteGateway::new("there", urls(there)));
-            let mut links = links::Options::default();
-            (links.cluster, links.gateway) = (Some(cluster), Some(gateway));
-            assert_eq!(expected_servers(&links), expected, "{routes} | {here} | {there}");
-        }
-    }
-}

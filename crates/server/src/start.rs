@@ -23,12 +23,9 @@ impl Server {
         let auth = gnatwire_auth::Auth::start(&broker, settings.auth.clone(), key).await?;
         // If a later layer fails, this ends the tasks of those before it.
         let unfinished = Unfinished(Some(&broker));
-        // Only now, so that no user can be configured into it.
-        #[cfg(feature = "replication")]
-        broker
-            .reload(settings.with_bulk_account(gnatwire_core::Options::clone(&broker.options())))?;
+        // Only now, so that no user can be configured into replication's account.
         #[cfg(feature = "jetstream")]
-        broker.reload(settings.with_domain(gnatwire_core::Options::clone(&broker.options())))?;
+        broker.reload(settings.with_jetstream(gnatwire_core::Options::clone(&broker.options())))?;
         #[cfg(feature = "jetstream")]
         let streams = Streams::start(&broker, &settings).await?;
         #[cfg(feature = "cluster")]

@@ -38,7 +38,7 @@ use crate::link::prefix::{Mark, Prefix};
 use crate::shared::Shared;
 use crate::{Error, LinkKind, door};
 
-const DEFAULT_PORT: u16 = 7222;
+pub(crate) const DEFAULT_PORT: u16 = 7222;
 
 /// The values of `gateway_cmd` in an `INFO`.
 mod command {

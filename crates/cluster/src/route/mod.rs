@@ -34,7 +34,7 @@ use crate::link::Link;
 use crate::shared::Shared;
 use crate::{Error, LinkKind, door};
 
-const DEFAULT_PORT: u16 = 6222;
+pub(crate) const DEFAULT_PORT: u16 = 6222;
 
 /// A server's routes.
 pub(crate) struct Routes {
