@@ -11,7 +11,7 @@ use crate::rules::{Named, check_name};
 use crate::{Limits, Quota};
 
 /// The account in which the servers of a cluster send each other their logs. It has no clients.
-pub(crate) const PEERS_ACCOUNT: &str = "$NRG";
+pub const PEERS_ACCOUNT: &str = "$NRG";
 
 /// JetStream's settings. Start from [`Options::directory`] or [`Options::temporary`], and set fields.
 #[derive(Debug, Clone, PartialEq, Eq)]

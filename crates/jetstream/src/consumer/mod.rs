@@ -91,12 +91,12 @@ pub(crate) enum Change {
     Unwatch(String),
 }
 
-/// Why the consumers stop.
+/// Why a replica, and so its consumers, stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Closing {
-    /// Their stream is being deleted.
+pub enum Closing {
+    /// The stream is being deleted.
     StreamDeleted,
-    /// The server is shutting down.
+    /// The server is shutting down, or the account has lost JetStream.
     Shutdown,
     /// This replica is being removed, and the stream goes on elsewhere.
     Moved,

@@ -20,10 +20,12 @@ pub use crate::api::{Ask, Call, SystemAsk, Wanted};
 pub use crate::catalog::{
     Directory, Entries, Entry, Figures, Label, is_metadata_log, metadata_log, stream_log,
 };
+pub use crate::consumer::Closing;
+pub use crate::options::PEERS_ACCOUNT;
 pub use alone::open_alone;
 pub use inspect::Inspection;
 pub use log::{Event, Fold, Log, Sealed, StepDownError};
-pub use replica::{Ending, Replica};
+pub use replica::Replica;
 pub use scheduler::{Alarm, Platform, Scheduler, Waker};
 pub use site::Site;
 pub use status::{PeerStatus, Status};

@@ -16,16 +16,6 @@ pub struct Replica {
     entry: Entry,
 }
 
-/// Why a replica is closed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    /// The server stops, or the account has lost JetStream.
-    Shutdown,
-    /// The stream has been deleted.
-    Deleted,
-    /// The stream goes on elsewhere.
-    Moved,
-}
 
 impl Replica {
     pub(super) fn start(
@@ -90,7 +80,7 @@ impl Replica {
     }
 
     /// Closes it. Its log and store are dropped before `then`, and its files stay.
-    pub fn close(self, why: Ending, then: impl FnOnce() + Send + 'static) {
+    pub fn close(self, why: Closing, then: impl FnOnce() + Send + 'static) {
         let Self { tenant, host, entry } = self;
         let mut hosts = tenant.hosts.write();
         // A new stream may have the name by now.
@@ -99,11 +89,6 @@ impl Replica {
         }
         drop(hosts);
         tenant.recount(Some(&entry.config), None);
-        let why = match why {
-            Ending::Shutdown => Closing::Shutdown,
-            Ending::Deleted => Closing::StreamDeleted,
-            Ending::Moved => Closing::Moved,
-        };
         host.close_then(why, then);
     }
 }

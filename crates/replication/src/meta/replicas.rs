@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gnatwire_jetstream::Durability;
-use gnatwire_jetstream::seam::{Ending, Entry, Label, Replica};
+use gnatwire_jetstream::seam::{Closing, Entry, Label, Replica};
 use gnatwire_jetstream_api::{PersistMode, StorageKind};
 use gnatwire_store::{Folder, LogId, Time};
 
@@ -108,7 +108,7 @@ impl Council {
         }
         match (self.replicas.running.get_mut(&id), held) {
             (Some(running), _) if !self.site.serves(&running.replica) => {
-                self.close_replica(id, Ending::Shutdown);
+                self.close_replica(id, Closing::Shutdown);
             }
             (Some(running), Some((entry, siting))) => {
                 if running.follow(entry, siting, now) {
@@ -120,7 +120,7 @@ impl Council {
             }
             _ if !self.is_caught_up => {}
             (Some(_), None) => {
-                let why = if entry.is_some() { Ending::Moved } else { Ending::Deleted };
+                let why = if entry.is_some() { Closing::Moved } else { Closing::StreamDeleted };
                 self.close_replica(id, why);
             }
             (None, _) => match leaving {
@@ -168,7 +168,7 @@ impl Council {
         }
     }
 
-    fn close_replica(&mut self, id: LogId, why: Ending) {
+    fn close_replica(&mut self, id: LogId, why: Closing) {
         let Some(Running { replica, .. }) = self.replicas.running.remove(&id) else { return };
         self.replicas.busy.insert(id);
         let post = Arc::clone(&self.post);
@@ -178,7 +178,7 @@ impl Council {
     /// Closes them all, and says whether that is done.
     pub(super) fn close_replicas(&mut self) -> bool {
         while let Some(&id) = self.replicas.running.keys().next() {
-            self.close_replica(id, Ending::Shutdown);
+            self.close_replica(id, Closing::Shutdown);
         }
         self.replicas.busy.is_empty()
     }

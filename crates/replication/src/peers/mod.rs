@@ -41,7 +41,7 @@ pub(crate) use port::Port;
 use crate::wire::packet::{Address, MAX_NAME, MAX_STATUS, Sender};
 
 /// The account in which entries and fills travel. Every server's options must have it, with no users.
-pub const BULK_ACCOUNT: &str = "$NRG";
+pub const BULK_ACCOUNT: &str = gnatwire_jetstream::seam::PEERS_ACCOUNT;
 /// Where beats go.
 const ALL: &str = "$NRG.gnatwire.all";
 /// Further servers are not heard.
