@@ -7,7 +7,7 @@
 //!
 //! | Files | Hold |
 //! |---|---|
-//! | `admin`, `reset`, `pull`, `acks`, `removal` | What comes in |
+//! | `create`, `admin`, `reset`, `pull`, `acks`, `removal` | What comes in |
 //! | `delivery`, `departures`, `priority`, `push`, `pace`, `redelivery`, `status`, `advisories`, `report` | What goes out, and when |
 //! | `retention` | Work queues and interest streams |
 //! | `extensions`, `letters`, `order` | What nats-server lacks: dead letters, and per-key order |
@@ -22,6 +22,7 @@ mod advisories;
 mod agenda;
 mod clock;
 mod codec;
+mod create;
 mod cursor;
 mod delivery;
 mod departures;
@@ -57,8 +58,8 @@ use std::time::Duration;
 use gnatwire_jetstream_api::Retention;
 use gnatwire_store::{Sequence, StoreError, Time};
 
-pub(crate) use self::admin::CreateConsumer;
 use self::agenda::Agenda;
+pub(crate) use self::create::CreateConsumer;
 use self::delivery::Stop;
 use self::departures::Departure;
 use self::letters::Receipts;

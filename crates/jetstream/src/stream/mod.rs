@@ -17,6 +17,7 @@ mod feeds;
 mod get;
 mod group;
 mod info;
+mod input;
 mod instructions;
 mod letters;
 mod lifetime;
@@ -31,12 +32,13 @@ mod report;
 mod republish;
 mod retention;
 mod schedule;
+mod step;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gnatwire_jetstream_api::{
-    AccountLimits, ApiError, Compression, PubAckWriter, Status, StreamConfig,
+    AccountLimits, ApiError, Compression, PubAckWriter, StreamConfig,
 };
 use gnatwire_store::{Sequence, State, Store, StoreError, Time};
 use gnatwire_subject::{Filter, Transform};
@@ -44,6 +46,7 @@ use gnatwire_subject::{Filter, Transform};
 pub(crate) use backup::Reading;
 pub(crate) use feeds::Listening;
 pub(crate) use group::cluster_info;
+pub(crate) use input::Input;
 pub(crate) use instructions::requires_newer_api;
 pub(crate) use records::{Recovered, is_identity};
 pub(crate) use replica::{Fault, Replica, Role};
@@ -52,8 +55,8 @@ use crate::Options;
 use crate::api::Answered;
 use crate::catalog::{Entry, Label};
 use crate::consumer::{Change, Consumers};
-use crate::outbox::{Outbox, Purpose};
-use crate::packet::{Packet, Packets};
+use crate::outbox::Outbox;
+use crate::packet::Packets;
 use crate::seam;
 use crate::turn::{Environment, Staging, Turn};
 use batch::{AtomicBatches, FastBatches};
@@ -61,7 +64,6 @@ use deadlines::Deadlines;
 use dedupe::Dedupe;
 use feeds::Feeds;
 use marks::Marks;
-
 use schedule::Schedules;
 
 /// How soon work is tried again that failed for want of disk space or descriptors.
@@ -87,42 +89,7 @@ pub(crate) struct Owner<'a> {
     pub room: u64,
 }
 
-/// What a message to a stream is. This is its [`Packet::tag`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u8)]
-pub(crate) enum Input {
-    Publish = b'p',
-    Ack = b'a',
-    Pull = b'n',
-    FlowControl = b'f',
-    Direct = b'd',
-    Request = b'r',
-    /// A publish that is a consumer's dead letter.
-    Letter = b'l',
-    /// What a stream has to say about a dead letter of this one.
-    LetterAnswer = b'w',
-    /// What comes from the origin of a mirror or source.
-    Feed = b's',
-}
 
-impl Input {
-    #[inline]
-    pub(crate) fn of(packet: &Packet<'_>) -> Self {
-        [
-            Self::Publish,
-            Self::Ack,
-            Self::Pull,
-            Self::Feed,
-            Self::FlowControl,
-            Self::Direct,
-            Self::Letter,
-            Self::LetterAnswer,
-        ]
-        .into_iter()
-        .find(|&input| input as u8 == packet.tag)
-        .unwrap_or(Self::Request)
-    }
-}
 
 pub(crate) struct Stream {
     account: String,
@@ -325,44 +292,6 @@ impl Stream {
         self.config.duplicate_window.unwrap_or_default()
     }
 
-    /// Acts on one message. After an error the state may hold half a decision, and must be dropped.
-    #[inline]
-    pub(crate) fn input(
-        &mut self,
-        packet: &Packet<'_>,
-        cx: &mut Context<'_>,
-    ) -> Result<(), StoreError> {
-        let Packet { subject, payload, .. } = *packet;
-        match Input::of(packet) {
-            Input::Publish => return self.take_publish(packet, cx),
-            Input::Feed => return self.take_fed(packet, cx),
-            Input::Ack => {
-                self.with_consumers(cx, |all, turn| {
-                    all.ack(subject, packet.reply(), payload, turn);
-                });
-            }
-            Input::FlowControl => {
-                self.with_consumers(cx, |all, turn| all.flow_control(packet, turn));
-            }
-            Input::Letter => return self.take_letter(packet, cx),
-            Input::LetterAnswer => {
-                self.with_consumers(cx, |all, turn| all.letter_answered(packet, turn));
-            }
-            // Its replica sees to that, as it may concern the log.
-            Input::Request => {}
-            Input::Pull | Input::Direct if packet.reply.is_empty() => {}
-            Input::Pull | Input::Direct if requires_newer_api(packet.headers) => {
-                self.send_status(packet.reply, Status::REQUIRED_API_LEVEL, &[]);
-            }
-            Input::Pull => {
-                let name = subject.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-                let name = str::from_utf8(name).unwrap_or_default();
-                self.with_consumers(cx, |all, turn| all.pull(name, packet.reply, payload, turn));
-            }
-            Input::Direct => self.direct_get(packet),
-        }
-        Ok(())
-    }
 
     pub(crate) fn id_bytes(&self) -> u64 {
         self.dedupe.bytes()
@@ -372,71 +301,10 @@ impl Stream {
         self.atomic.staging()
     }
 
-    fn send_status(&mut self, to: &[u8], status: Status, fields: &[(&str, u64)]) {
-        self.scratch.text.clear();
-        status.write(fields, &mut self.scratch.text);
-        self.out.answer(Purpose::DirectReply, to, &self.scratch.text, &[]);
-    }
 
-    /// Does what time has made due, so that no input sees a message or an id that has expired.
-    fn begin_step(&mut self, cx: &mut Context<'_>) -> Result<(), StoreError> {
-        let had_ids = self.dedupe.bytes() > 0;
-        self.dedupe.forget_until(cx.now - self.duplicate_window());
-        // Followers go by the times of messages, and would keep the last ids for ever.
-        if had_ids && self.dedupe.bytes() == 0 && self.group.is_some() {
-            self.store.note(&records::config_note(
-                &self.account,
-                &self.config,
-                self.dedupe.horizon(),
-            ));
-            self.config_changed = true;
-        }
-        let expired = self.expire(cx);
-        self.retry_if_transient(expired, cx)?;
-        self.abandon_batches(cx);
-        if self.config.allow_msg_schedules { self.fire_schedules(cx) } else { Ok(()) }
-    }
 
-    /// Lets the consumers deliver and log. Says whether the state is all in the log.
-    fn end_step(&mut self, cx: &mut Context<'_>) -> Result<bool, StoreError> {
-        self.fast.end_step(cx.now, &mut self.marks, &mut self.store);
-        self.run_feeds(cx);
-        loop {
-            let ran = self.with_consumers(cx, Consumers::run);
-            let is_logged = self.retry_if_transient(ran, cx)?;
-            if self.store.take_newly_lost().is_empty() {
-                return Ok(is_logged);
-            }
-            self.out.visible_change();
-            self.with_consumers(cx, Consumers::thinned);
-        }
-    }
 
-    fn retry_if_transient(
-        &mut self,
-        result: Result<(), StoreError>,
-        cx: &Context<'_>,
-    ) -> Result<bool, StoreError> {
-        match result {
-            Err(error) if error.is_transient() => {
-                tracing::debug!("Stream {} will try again: {error}", self.label());
-                self.retry_at = cx.now + RETRY;
-                Ok(false)
-            }
-            result => result.map(|()| true),
-        }
-    }
 
-    /// When it next has something to do. A full outbox wakes it by emptying.
-    fn deadline(&self) -> Option<Time> {
-        let consumers = self.consumers.deadline().filter(|_| !self.out.is_full());
-        let first = consumers.into_iter().chain(self.next_expiry()).min();
-        let ids = self.dedupe.next_to_free().map(|time| time + self.duplicate_window());
-        let schedules = self.schedules.deadline().filter(|_| self.may_fire());
-        let others =
-            [ids, schedules, self.atomic.deadline(), self.fast.deadline(), self.feeds.deadline()];
-        others.into_iter().flatten().chain(first.map(|first| first.max(self.retry_at))).min()
-    }
 }
 
 /// A time as the API gives it.

@@ -1,17 +1,19 @@
 //! One replica of a stream as the rest of the server sees it: a queue, run on the pool.
 
+mod turns;
+
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gnatwire_core::routing::Stall;
 use gnatwire_jetstream_api::ApiError;
-use gnatwire_store::{Job, Store, Time, Write, Written};
-use parking_lot::{Mutex, MutexGuard};
+use gnatwire_store::{Store, Time};
+use parking_lot::Mutex;
 
 use super::call::{Call, Reply, Ticket};
-use super::driver::{Driver, Step};
+use super::driver::Driver;
 use super::inbox::{Contents, Inbox, Signals, Taken};
 use super::refusal::{self, Refusal};
 use super::{Engine, Surroundings, Tenant, send_unattached};
@@ -23,8 +25,6 @@ use crate::seam::{Log, Waker};
 use crate::stream::{Context, Input, Owner, Replica, Stream};
 use crate::{Quota, StreamReport};
 
-/// How many steps a busy stream takes before it lets others have its thread.
-const STEPS_PER_TURN: u32 = 8;
 
 /// How long monitoring waits for a step to end.
 const LONGEST_LOOK: Duration = Duration::from_millis(250);
@@ -307,84 +307,10 @@ impl Host {
         send_unattached(&self.tenant.account, &answers.for_pulls);
     }
 
-    fn wake(self: &Arc<Self>, mut inbox: MutexGuard<'_, Inbox>) {
-        let needed = inbox.claim();
-        drop(inbox);
-        if needed {
-            let host = Arc::clone(self);
-            self.engine.pool.spawn(move || host.run(None));
-        }
-    }
 
-    fn step(self: &Arc<Self>, written: Option<Written>) -> Step {
-        let mut driver = self.driver.lock();
-        let step = driver.as_mut().map(|driver| driver.step(self, written)).unwrap_or_default();
-        if step.is_last {
-            // Whoever waits may delete the files, so the log and the store go first.
-            *driver = None;
-            let mut inbox = self.inbox.lock();
-            inbox.has_closed = true;
-            inbox.on_closed.drain(..).for_each(|reply| reply.give(Ok(())));
-        }
-        step
-    }
 
-    /// Takes steps until there is nothing to do. A batch is whatever came during the last write.
-    fn run(self: Arc<Self>, mut written: Option<Written>) {
-        for steps in 1.. {
-            let step = self.step(written.take());
-            let mut inbox = self.inbox.lock();
-            if step.again {
-                inbox.note(true);
-            }
-            match step.write {
-                Some(sealed) if sealed.syncs => {
-                    inbox.begin_sync();
-                    self.wake(inbox);
-                    if self.engine.pool.holds_disk_work() {
-                        return self.write_later(sealed.write);
-                    }
-                    let began = Instant::now();
-                    written = Some(sealed.write.run());
-                    self.engine.syncs.record(began.elapsed());
-                    self.inbox.lock().end_sync();
-                }
-                Some(sealed) => {
-                    drop(inbox);
-                    written = Some(sealed.write.run());
-                }
-                None if inbox.stay() => drop(inbox),
-                None => return,
-            }
-            if steps % STEPS_PER_TURN == 0 && self.engine.pool.is_crowded() {
-                let host = Arc::clone(&self);
-                self.engine.pool.spawn(move || host.run(written));
-                return;
-            }
-        }
-    }
 
-    /// Leaves it to a simulator when the write happens, and when the stream hears of that.
-    fn write_later(self: Arc<Self>, write: Write) {
-        let scheduler = self.engine.scheduler.clone();
-        scheduler.clone().spawn_disk_work(move || {
-            let written = write.run();
-            scheduler.spawn(move || {
-                self.inbox.lock().end_sync();
-                self.run(Some(written));
-            });
-        });
-    }
 
-    /// Does upkeep on another thread, beside the stream's own work.
-    pub(super) fn spawn_job(self: &Arc<Self>, job: Job) {
-        let host = Arc::clone(self);
-        self.engine.pool.spawn_disk_work(move || {
-            let done = job.run();
-            host.with_driver(|driver| driver.job_ended(done));
-            host.signal(|_| {});
-        });
-    }
 }
 
 fn waker(host: Weak<Host>) -> Waker {
