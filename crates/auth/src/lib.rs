@@ -15,8 +15,8 @@
 //!
 //! let orders = Permissions::default().publish(Rule::default().allow(["orders.>"])?);
 //! let options = Options::default()
-//!     .with_user(User::password("admin", "s3cret"))
-//!     .with_user(User::password("shop", "0pen").with_permissions(orders));
+//!     .user(User::password("admin", "s3cret"))
+//!     .user(User::password("shop", "0pen").permissions(orders));
 //! assert!(options.validate(&Default::default()).is_ok());
 //! # Ok::<(), gnatwire_core::SubjectError>(())
 //! ```

@@ -16,9 +16,9 @@ use crate::Password;
 /// use gnatwire_auth::{Options, User};
 ///
 /// let options = Options::default()
-///     .with_user(User::password("alice", "s3cret").in_account("SHOP"))
-///     .with_user(User::password("guest", "guest"))
-///     .with_no_auth_user("guest");
+///     .user(User::password("alice", "s3cret").in_account("SHOP"))
+///     .user(User::password("guest", "guest"))
+///     .no_auth_user("guest");
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -45,42 +45,42 @@ pub struct Options {
 impl Options {
     /// Admits whoever presents `token`.
     #[must_use]
-    pub fn with_token(mut self, token: impl Into<Password>) -> Self {
+    pub fn token(mut self, token: impl Into<Password>) -> Self {
         self.token = Some(token.into());
         self
     }
 
     /// Adds a user.
     #[must_use]
-    pub fn with_user(mut self, user: User) -> Self {
+    pub fn user(mut self, user: User) -> Self {
         self.users.push(user);
         self
     }
 
     /// Takes clients without credentials for the user of this name or nkey.
     #[must_use]
-    pub fn with_no_auth_user(mut self, user: impl Into<String>) -> Self {
+    pub fn no_auth_user(mut self, user: impl Into<String>) -> Self {
         self.no_auth_user = Some(user.into());
         self
     }
 
     /// Sets how long a client has to authenticate.
     #[must_use]
-    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+    pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
     }
 
     /// Leaves the decision to a service.
     #[must_use]
-    pub fn with_callout(mut self, callout: Callout) -> Self {
+    pub fn callout(mut self, callout: Callout) -> Self {
         self.callout = Some(callout);
         self
     }
 
     /// Turns operator mode on.
     #[must_use]
-    pub fn with_operator(mut self, operator: Operator) -> Self {
+    pub fn operator(mut self, operator: Operator) -> Self {
         self.operator = Some(operator);
         self
     }
@@ -150,14 +150,14 @@ impl User {
 
     /// Limits what it may publish and subscribe to.
     #[must_use]
-    pub fn with_permissions(mut self, permissions: Permissions) -> Self {
+    pub fn permissions(mut self, permissions: Permissions) -> Self {
         self.permissions = Some(permissions);
         self
     }
 
     /// Limits how it may connect.
     #[must_use]
-    pub fn with_connection_types(
+    pub fn connection_types(
         mut self,
         types: impl IntoIterator<Item = ConnectionType>,
     ) -> Self {
@@ -228,7 +228,7 @@ impl Callout {
 
     /// Encrypts requests for the holder of this public curve key.
     #[must_use]
-    pub fn with_xkey(mut self, xkey: impl Into<String>) -> Self {
+    pub fn xkey(mut self, xkey: impl Into<String>) -> Self {
         self.xkey = Some(xkey.into());
         self
     }
@@ -261,14 +261,14 @@ impl Operator {
 
     /// Preloads an account.
     #[must_use]
-    pub fn with_account(mut self, public_key: impl Into<String>, jwt: impl Into<String>) -> Self {
+    pub fn account(mut self, public_key: impl Into<String>, jwt: impl Into<String>) -> Self {
         self.preload.insert(public_key.into(), jwt.into());
         self
     }
 
     /// Keeps account JWTs in a directory, and takes updates from the system account.
     #[must_use]
-    pub fn with_full_resolver(mut self, resolver: FullResolver) -> Self {
+    pub fn full_resolver(mut self, resolver: FullResolver) -> Self {
         self.resolver = Resolver::Full(resolver);
         self
     }

@@ -60,7 +60,7 @@ impl UserTable {
 
     /// Sets how long a connection has to authenticate, in place of 2 seconds.
     #[must_use]
-    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+    pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
     }

@@ -125,7 +125,7 @@ impl ServerBuilder {
     /// let server = gnatwire::Server::builder()
     ///     .listen("127.0.0.1:0")
     ///     .account("SHOP", Default::default())
-    ///     .auth(Options::default().with_user(User::password("till", "s3cret").in_account("SHOP")))
+    ///     .auth(Options::default().user(User::password("till", "s3cret").in_account("SHOP")))
     ///     .start()
     ///     .await?;
     /// assert!(async_nats::connect(server.url().unwrap()).await.is_err());

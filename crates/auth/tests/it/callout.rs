@@ -59,9 +59,9 @@ impl Answer {
 
 fn options(callout: Callout) -> Options {
     Options::default()
-        .with_user(User::password("auth", "one").in_account("A"))
-        .with_user(User::password("b", "two").in_account("B"))
-        .with_callout(callout.in_account("A"))
+        .user(User::password("auth", "one").in_account("A"))
+        .user(User::password("b", "two").in_account("B"))
+        .callout(callout.in_account("A"))
 }
 
 async fn start() -> (Rig, KeyPair) {
@@ -124,7 +124,7 @@ async fn an_answer_counts_only_from_the_issuer_and_for_this_login() {
 #[tokio::test(start_paused = true)]
 async fn silence_refuses_all_but_those_who_need_no_callout() {
     let mut callout = Callout::new(KeyPair::new_account().public_key(), "auth");
-    let rig = Rig::start(options(callout.clone()).with_timeout(Duration::from_secs(2))).await;
+    let rig = Rig::start(options(callout.clone()).timeout(Duration::from_secs(2))).await;
     assert!(rig.password("auth", "one").await.is_ok());
     assert_eq!(rig.password("auth", "wrong").await.unwrap_err(), VIOLATION);
     assert_eq!(rig.password("b", "two").await.unwrap_err(), VIOLATION);
@@ -138,7 +138,7 @@ async fn silence_refuses_all_but_those_who_need_no_callout() {
 #[tokio::test]
 async fn with_an_xkey_both_ways_are_encrypted_and_the_certificate_goes_along() {
     let (issuer, xkey) = (KeyPair::new_account(), XKey::new());
-    let callout = Callout::new(issuer.public_key(), "auth").with_xkey(xkey.public_key());
+    let callout = Callout::new(issuer.public_key(), "auth").xkey(xkey.public_key());
     let rig = Rig::start(options(callout)).await;
     let answer =
         Answer { xkey: Some(xkey), ..Answer::new(&issuer, json!({"aud": "B", "name": "pam"})) };

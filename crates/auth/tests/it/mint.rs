@@ -116,7 +116,7 @@ impl Realm {
         for (account, patch) in accounts.iter().chain([&(&self.system, json!({}))]) {
             operator.preload.insert(account.public_key(), self.account(account, patch.clone()));
         }
-        Options::default().with_operator(operator)
+        Options::default().operator(operator)
     }
 
     pub(crate) async fn start(&self, accounts: &[(&KeyPair, Value)]) -> Rig {

@@ -51,7 +51,7 @@ async fn strict_use_leaves_only_signing_keys() {
             json!({"nats": {"signing_keys": [signing.public_key()]}}),
         );
         let operator = Operator::new(realm.operator_jwt(strict.clone()));
-        Options::default().with_operator(operator.with_account(account.public_key(), jwt))
+        Options::default().operator(operator.account(account.public_key(), jwt))
     };
     let refused = signed_by(&realm.operator);
     assert!(refused.validate(&core_options(&refused)).is_err());
@@ -78,9 +78,9 @@ async fn version_1_jwts_work_under_a_trusted_key() {
     };
     let limits = json!({"limits": {"subs": -1, "conn": -1, "payload": -1}});
     let mut trust = Operator::default()
-        .with_account(account.public_key(), old(&operator, &account, "account", limits));
+        .account(account.public_key(), old(&operator, &account, "account", limits));
     trust.trusted_keys.push(operator.public_key());
-    let rig = Rig::start(Options::default().with_operator(trust)).await;
+    let rig = Rig::start(Options::default().operator(trust)).await;
 
     let jwt = old(&account, &key, "user", json!({"pub": {"deny": ["x"]}}));
     let mut wire = rig.login(Person { key, jwt }.connect()).await.unwrap();

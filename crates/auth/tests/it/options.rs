@@ -20,24 +20,24 @@ fn a_bad_setting_is_refused_by_name_without_quoting_it() {
     let seed = KeyPair::new_user().seed().unwrap();
     let issuer = KeyPair::new_account().public_key();
     let none = Options::default;
-    let one = || none().with_user(User::password("a", &*seed));
+    let one = || none().user(User::password("a", &*seed));
     for (option, options) in [
-        ("token", one().with_token(&*seed)),
-        ("token", none().with_token("")),
-        ("token", none().with_token(format!("$2a$11${seed}"))),
-        ("users", one().with_user(User::certificate("a"))),
-        ("users", none().with_user(User::nkey(&seed))),
-        ("users", none().with_user(User::nkey(&issuer))),
-        ("users", none().with_user(User::password("", &*seed))),
-        ("users", none().with_user(User::password("a", format!("$2a$99${}", ".".repeat(53))))),
-        ("users", none().with_user(User::password("a", "b").in_account("C"))),
-        ("no_auth_user", one().with_no_auth_user(&seed)),
-        ("timeout", one().with_timeout(Duration::ZERO)),
-        ("timeout", one().with_timeout(Duration::MAX)),
-        ("auth_callout", one().with_callout(Callout::new(&seed, "a"))),
-        ("auth_callout", one().with_callout(Callout::new(&issuer, &seed))),
-        ("auth_callout", one().with_callout(Callout::new(&issuer, "a").with_xkey(&seed))),
-        ("auth_callout", one().with_callout(Callout::new(&issuer, "a").in_account("C"))),
+        ("token", one().token(&*seed)),
+        ("token", none().token("")),
+        ("token", none().token(format!("$2a$11${seed}"))),
+        ("users", one().user(User::certificate("a"))),
+        ("users", none().user(User::nkey(&seed))),
+        ("users", none().user(User::nkey(&issuer))),
+        ("users", none().user(User::password("", &*seed))),
+        ("users", none().user(User::password("a", format!("$2a$99${}", ".".repeat(53))))),
+        ("users", none().user(User::password("a", "b").in_account("C"))),
+        ("no_auth_user", one().no_auth_user(&seed)),
+        ("timeout", one().timeout(Duration::ZERO)),
+        ("timeout", one().timeout(Duration::MAX)),
+        ("auth_callout", one().callout(Callout::new(&seed, "a"))),
+        ("auth_callout", one().callout(Callout::new(&issuer, &seed))),
+        ("auth_callout", one().callout(Callout::new(&issuer, "a").xkey(&seed))),
+        ("auth_callout", one().callout(Callout::new(&issuer, "a").in_account("C"))),
     ] {
         assert_refused(option, &options, &seed);
     }
@@ -53,13 +53,13 @@ fn a_bad_operator_setting_is_refused_by_name_without_quoting_it() {
         options
     };
     let claiming =
-        |patch| Options::default().with_operator(Operator::new(realm.operator_jwt(patch)));
+        |patch| Options::default().operator(Operator::new(realm.operator_jwt(patch)));
     let preloading =
         |key: &str, jwt: String| with(&|o| drop(o.preload.insert(key.into(), jwt.clone())));
     let full = |edit: &dyn Fn(&mut FullResolver)| {
         let mut resolver = FullResolver::new("jwts");
         edit(&mut resolver);
-        with(&|o| *o = o.clone().with_full_resolver(resolver.clone()))
+        with(&|o| *o = o.clone().full_resolver(resolver.clone()))
     };
     let not_bearer = Person::new(&account, json!({})).jwt;
     for (option, options) in [
@@ -69,7 +69,7 @@ fn a_bad_operator_setting_is_refused_by_name_without_quoting_it() {
         ("operator", claiming(json!({"exp": 1}))),
         ("operator", claiming(json!({"nats": {"assert_server_version": "2.100.0"}}))),
         ("trusted_keys", with(&|o| o.trusted_keys.push(realm.operator.public_key()))),
-        ("users", realm.options(&[]).with_user(User::password("a", "b"))),
+        ("users", realm.options(&[]).user(User::password("a", "b"))),
         ("resolver_preload", preloading(&seed, realm.account(&account, json!({})))),
         ("resolver_preload", preloading(&key, seed.clone())),
         ("resolver_preload", preloading(&key, realm.account(&realm.system, json!({})))),
@@ -95,7 +95,7 @@ async fn the_operator_and_the_resolver_cannot_be_reloaded() {
     let realm = Realm::new();
     let rig = realm.start(&[]).await;
     let mut full = realm.options(&[]);
-    full.operator = full.operator.map(|o| o.with_full_resolver(FullResolver::new("jwts")));
+    full.operator = full.operator.map(|o| o.full_resolver(FullResolver::new("jwts")));
     for (option, options) in [
         ("operator", Options::default()),
         ("operator", Realm::new().options(&[])),
@@ -110,9 +110,9 @@ fn debug_shows_no_secret() {
     let mut operator = Operator::default();
     operator.default_sentinel = Some(Secret::new("planted"));
     let mut options = Options::default()
-        .with_token("planted")
-        .with_user(User::password("a", "planted"))
-        .with_operator(operator);
+        .token("planted")
+        .user(User::password("a", "planted"))
+        .operator(operator);
     options.websocket.token = Some("planted".into());
     assert!(!format!("{options:#?}").contains("planted"));
 }

@@ -32,7 +32,7 @@ async fn without_options_nothing_is_asked() {
 #[tokio::test]
 async fn only_the_token_itself_is_taken() {
     for stored in ["t0ken".to_owned(), hash("t0ken")] {
-        let rig = Rig::start(Options::default().with_token(stored.as_str())).await;
+        let rig = Rig::start(Options::default().token(stored.as_str())).await;
         let wire = rig.login(|_| json!({"auth_token": "t0ken"})).await.unwrap();
         assert_eq!(wire.info["auth_required"], true);
         for wrong in ["", "t0ke", "t0ken ", "T0KEN", &hash("t0ken")] {
@@ -45,8 +45,8 @@ async fn only_the_token_itself_is_taken() {
 async fn a_password_admits_its_own_user_to_its_own_account() {
     let hashed = hash("two");
     let options = Options::default()
-        .with_user(User::password("a", "one").in_account("A"))
-        .with_user(User::password("b", hashed.as_str()).in_account("B"));
+        .user(User::password("a", "one").in_account("A"))
+        .user(User::password("b", hashed.as_str()).in_account("B"));
     let rig = Rig::start(options).await;
     for (user, password, account) in [("a", "one", "A"), ("b", "two", "B")] {
         let grant = rig.judge(&login(ConnectionType::Standard, user, password, "")).await.unwrap();
@@ -85,7 +85,7 @@ async fn a_crowd_with_one_good_password_is_admitted_amid_a_flood_of_bad_ones() {
 #[tokio::test]
 async fn an_nkey_must_sign_this_connections_nonce() {
     let (key, other) = (KeyPair::new_user(), KeyPair::new_user());
-    let rig = Rig::start(Options::default().with_user(User::nkey(key.public_key()))).await;
+    let rig = Rig::start(Options::default().user(User::nkey(key.public_key()))).await;
     let fields = |claimed: &KeyPair, sig: String| json!({"nkey": claimed.public_key(), "sig": sig});
     let first = rig.login(|nonce| fields(&key, sign(&key, nonce))).await.unwrap();
     let old = first.info["nonce"].as_str().unwrap();
@@ -108,11 +108,11 @@ async fn an_nkey_must_sign_this_connections_nonce() {
 #[tokio::test]
 async fn default_users_are_for_clients_without_credentials_and_never_for_links() {
     use ConnectionType::{Leaf, LeafWebSocket, Standard, WebSocket};
-    let base = Options::default().with_user(User::password("a", "one").in_account("A"));
+    let base = Options::default().user(User::password("a", "one").in_account("A"));
     let mut anonymous = base.clone();
     anonymous.anonymous = true;
     for (options, account, required) in
-        [(base.with_no_auth_user("a"), "A", false), (anonymous, "$G", true)]
+        [(base.no_auth_user("a"), "A", false), (anonymous, "$G", true)]
     {
         let rig = Rig::start(options).await;
         assert_eq!(rig.authenticator().challenge(Standard).required, required);
@@ -131,8 +131,8 @@ async fn default_users_are_for_clients_without_credentials_and_never_for_links()
 
 #[tokio::test]
 async fn connection_types_bind_the_default_user_too() {
-    let user = User::password("a", "one").with_connection_types([ConnectionType::WebSocket]);
-    let rig = Rig::start(Options::default().with_user(user).with_no_auth_user("a")).await;
+    let user = User::password("a", "one").connection_types([ConnectionType::WebSocket]);
+    let rig = Rig::start(Options::default().user(user).no_auth_user("a")).await;
     for (user, password) in [("a", "one"), ("", "")] {
         assert!(rig.judge(&login(ConnectionType::WebSocket, user, password, "")).await.is_ok());
         assert!(rig.judge(&login(ConnectionType::Standard, user, password, "")).await.is_err());
@@ -148,7 +148,7 @@ async fn the_websocket_listeners_own_authorization_holds_there_alone() {
     assert!(rig.judge(&login(Standard, "", "", "")).await.is_ok());
     assert!(rig.judge(&login(WebSocket, "", "", "")).await.is_err());
 
-    rig.reload(options.with_token("tcp"));
+    rig.reload(options.token("tcp"));
     for (kind, right, wrong) in
         [(Standard, "tcp", "ws"), (WebSocket, "ws", "tcp"), (LeafWebSocket, "tcp", "ws")]
     {
@@ -156,7 +156,7 @@ async fn the_websocket_listeners_own_authorization_holds_there_alone() {
         assert!(rig.judge(&login(kind, "", "", wrong)).await.is_err());
     }
 
-    let mut options = Options::default().with_user(User::password("a", "one").in_account("A"));
+    let mut options = Options::default().user(User::password("a", "one").in_account("A"));
     options.websocket.no_auth_user = Some("a".into());
     rig.reload(options);
     assert_eq!(rig.judge(&login(WebSocket, "", "", "")).await.unwrap().account, "A");
@@ -168,8 +168,8 @@ async fn the_websocket_listeners_own_authorization_holds_there_alone() {
 async fn a_reload_judges_open_connections_again() {
     let users = |second: &str, permissions: Permissions| {
         Options::default()
-            .with_user(User::password("a", hash("one")).with_permissions(permissions))
-            .with_user(User::password("b", second))
+            .user(User::password("a", hash("one")).permissions(permissions))
+            .user(User::password("b", second))
     };
     let rig = Rig::start(users("two", Permissions::default())).await;
     let mut kept = rig.password("a", "one").await.unwrap();

@@ -28,7 +28,7 @@ impl Full {
         resolver.timeout = Duration::from_millis(10);
         edit(&mut resolver);
         let mut options = realm.options(&[]);
-        options.operator = options.operator.map(|operator| operator.with_full_resolver(resolver));
+        options.operator = options.operator.map(|operator| operator.full_resolver(resolver));
         let rig = Rig::start(options).await;
         Self { system: rig.broker.client_in(&realm.system.public_key()).unwrap(), rig }
     }
@@ -252,7 +252,7 @@ async fn a_reloaded_preload_takes_force_even_if_it_cannot_be_stored_yet() {
     let mut resolver = FullResolver::new(dir.path());
     resolver.timeout = Duration::from_millis(10);
     let mut options = realm.options(&[(&account, json!({}))]);
-    options.operator = options.operator.map(|operator| operator.with_full_resolver(resolver));
+    options.operator = options.operator.map(|operator| operator.full_resolver(resolver));
 
     fs::remove_dir_all(&dir).unwrap();
     full.rig.reload(options.clone());

@@ -20,14 +20,14 @@ fn permissions(text: &str) -> Permissions {
 #[test]
 fn one_user_or_token_guards_the_default_account() {
     let hash = format!("$2a$11${}", ".".repeat(53));
-    let user = Options::default().with_user(User::password("a", &*hash));
-    let expected = user.with_timeout(Duration::from_millis(500));
+    let user = Options::default().user(User::password("a", &*hash));
+    let expected = user.timeout(Duration::from_millis(500));
     for timeout in ["0.5", "500ms"] {
         let text = format!("authorization {{ username: a, pass: {hash}, timeout: {timeout} }}");
         assert_eq!(read(&text).auth, expected);
     }
     let config = read("authorization { token: 007 }");
-    assert_eq!(config.auth, Options::default().with_token("007"));
+    assert_eq!(config.auth, Options::default().token("007"));
     assert_eq!(config.features(), ["auth"]);
 }
 
@@ -35,7 +35,7 @@ fn one_user_or_token_guards_the_default_account() {
 fn flags_replace_their_keys_and_leave_the_rest_of_the_block() {
     let loader = loader(&[]).flag("--pass", "authorization.password", "new");
     let config = loader.parse("authorization { user: a, password: old }").unwrap();
-    assert_eq!(config.auth, Options::default().with_user(User::password("a", "new")));
+    assert_eq!(config.auth, Options::default().user(User::password("a", "new")));
     assert_one_error(&loader.parse("").unwrap_err(), "--pass: this password has no user");
 }
 
@@ -54,13 +54,13 @@ fn users_get_their_account_and_its_default_permissions() {
         no_auth_user: a"
     ));
     let expected = [
-        User::password("a", "x").with_permissions(permissions("{ pub: top }")),
-        User::password("b", "x").with_permissions(Permissions::default()),
+        User::password("a", "x").permissions(permissions("{ pub: top }")),
+        User::password("b", "x").permissions(Permissions::default()),
         User::nkey(nkey)
             .in_account("A")
-            .with_permissions(permissions("{ pub: own }"))
-            .with_connection_types([ConnectionType::WebSocket, ConnectionType::Leaf]),
-        User::password("c", "x").in_account("B").with_connection_types([]),
+            .permissions(permissions("{ pub: own }"))
+            .connection_types([ConnectionType::WebSocket, ConnectionType::Leaf]),
+        User::password("c", "x").in_account("B").connection_types([]),
     ];
     assert_eq!(config.auth.users, expected);
     assert_eq!((config.auth.no_auth_user.as_deref(), config.warnings), (Some("a"), Vec::new()));
@@ -107,7 +107,7 @@ fn a_callout_reaches_its_options() {
              issuer: {issuer}, auth_users: [a], account: AUTH, xkey: {xkey}, allowed_accounts: [APP]
          }} }}"
     ));
-    let mut expected = Callout::new(issuer, "a").in_account("AUTH").with_xkey(xkey);
+    let mut expected = Callout::new(issuer, "a").in_account("AUTH").xkey(xkey);
     expected.allowed_accounts = vec!["APP".into()];
     assert_eq!(config.auth.callout, Some(expected));
 }

@@ -34,7 +34,7 @@ fn the_operator_is_a_jwt_or_a_file_and_names_the_system_account() {
             "operator: {source}, resolver: MEMORY, resolver_preload {{ {system}: {account} }}
              resolver_pinned_accounts: {system}"
         ));
-        let mut expected = Operator::new(&operator).with_account(&system, &account);
+        let mut expected = Operator::new(&operator).account(&system, &account);
         expected.pinned_accounts = vec![system.clone()];
         assert_eq!(config.auth.operator, Some(expected));
         assert_eq!(config.broker.system_account, Some(system.clone()));
@@ -54,7 +54,7 @@ fn the_full_resolver_reaches_its_options_and_its_folder_is_not_made() {
     let mut full = FullResolver::new(&dir);
     (full.allow_delete, full.hard_delete, full.limit) = (true, true, Some(9));
     (full.interval, full.timeout) = (Duration::from_secs(120), Duration::from_secs(3));
-    assert_eq!(config.auth.operator, Some(Operator::new(operator).with_full_resolver(full)));
+    assert_eq!(config.auth.operator, Some(Operator::new(operator).full_resolver(full)));
     assert!(!dir.exists());
 }
 

@@ -24,7 +24,7 @@ fn two_accounts(users: impl IntoIterator<Item = User>) -> ServerBuilder {
     listening()
         .account("SHOP", AccountOptions::default().export(Export::service(price.clone())))
         .account("WEB", AccountOptions::default().import(Import::service("SHOP", price)))
-        .auth(users.into_iter().fold(auth::Options::default(), auth::Options::with_user))
+        .auth(users.into_iter().fold(auth::Options::default(), auth::Options::user))
 }
 
 fn visitor() -> User {
@@ -60,7 +60,7 @@ async fn a_reload_is_in_force_when_it_returns_and_a_refused_one_changes_nothing(
 
     let no_gossip =
         Permissions::default().subscribe(Rule::default().deny(["news.gossip"]).unwrap());
-    server.reload(two_accounts([visitor().with_permissions(no_gossip)])).await.unwrap();
+    server.reload(two_accounts([visitor().permissions(no_gossip)])).await.unwrap();
     assert!(server.connections().iter().all(|connection| connection.user != "other"));
     for subject in ["news.gossip", "news.weather"] {
         server.client_in("WEB").unwrap().publish(subject, "").await.unwrap();
@@ -121,7 +121,7 @@ async fn monitoring_shows_who_is_connected_and_no_secret() {
 #[tokio::test]
 async fn a_file_without_users_leaves_those_that_the_program_has_set() {
     let open = gnatwire::Config::parse("listen: 127.0.0.1:-1").unwrap();
-    let users = auth::Options::default().with_user(User::password("u", "p"));
+    let users = auth::Options::default().user(User::password("u", "p"));
     let server = Server::builder().auth(users).config(&open).start().await.unwrap();
     assert!(login(&server, "u", "wrong").await.is_none());
 }

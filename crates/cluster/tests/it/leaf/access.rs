@@ -71,9 +71,9 @@ async fn without_users_of_its_own_a_hub_asks_the_brokers_authenticator() {
 #[tokio::test]
 async fn the_user_for_clients_without_credentials_is_not_for_leaves() {
     let hub = server("hub", listening()).await;
-    let options = gnatwire_auth::Options::default().with_user(User::password("guest", "g"));
+    let options = gnatwire_auth::Options::default().user(User::password("guest", "g"));
     let key = gnatwire_auth::ServerKey::generate();
-    let _auth = gnatwire_auth::Auth::start(&hub.broker, options.with_no_auth_user("guest"), key)
+    let _auth = gnatwire_auth::Auth::start(&hub.broker, options.no_auth_user("guest"), key)
         .await
         .unwrap();
     let mut stranger = server("stranger", dialling(to(&hub))).await;

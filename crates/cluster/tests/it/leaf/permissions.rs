@@ -10,7 +10,7 @@ fn rule(allow: &[&str], deny: &[&str]) -> Rule {
 }
 
 async fn hub_with(permissions: Permissions) -> Node {
-    let restricted = User::password("u", "p").with_permissions(permissions);
+    let restricted = User::password("u", "p").permissions(permissions);
     server("hub", listening().user(restricted).user(User::password("any", "p"))).await
 }
 

@@ -17,7 +17,7 @@ fn clustered(routes: impl FnOnce(RouteOptions) -> RouteOptions) -> ServerBuilder
 #[tokio::test]
 async fn what_cannot_work_is_refused_by_name() {
     let whole = || clustered(|routes| routes.name("c")).name("n");
-    let intruder = auth::Options::default().with_user(User::password("u", "p").in_account("$NRG"));
+    let intruder = auth::Options::default().user(User::password("u", "p").in_account("$NRG"));
     for (settings, word) in [
         (clustered(|routes| routes.name("c")), "server_name"),
         (clustered(|routes| routes).name("n"), "cluster.name"),
