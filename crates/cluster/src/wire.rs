@@ -5,6 +5,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use gnatwire_auth::Verifier;
 use gnatwire_core::CloseReason;
 use gnatwire_core::stats::TlsInfo;
 use gnatwire_proto::{Decoded, Dialect, Limits, Line, LinkConnect, LinkFrame, LinkInfo};
@@ -15,7 +16,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::link::LONGEST_LINE;
 use crate::reason::quote;
 use crate::s2::{self, Level};
-use crate::{LinkKind, Peer, Reason};
+use crate::{Authorization, LinkKind, Peer, Reason};
 
 /// What a stranger may send before it has been authenticated.
 const STRANGER_BUDGET: usize = 32 << 10;
@@ -144,6 +145,18 @@ impl Wire {
     ) -> impl Future<Output = Result<F::Output, Reason>> + use<F> {
         let work = timeout_at(self.deadline, work);
         async { work.await.map_err(|_| Reason::Timeout) }
+    }
+
+    /// Whether `connect` has the user and password that are `wanted`, if any are.
+    pub(crate) async fn admits(
+        &mut self,
+        wanted: Option<&Authorization>,
+        verifier: &Verifier,
+        connect: &LinkConnect,
+    ) -> Result<bool, Reason> {
+        let Some(wanted) = wanted else { return Ok(true) };
+        let presented = (&*connect.user, &connect.pass);
+        self.within(wanted.admits(verifier, presented, self.remote().ip())).await
     }
 
     /// Puts a layer such as TLS around the stream. That has a time limit of its own, and does not
