@@ -5,6 +5,7 @@
 //!
 //! - [`ServerProcess`] runs a server binary on a free loopback port.
 //! - [`ProcessCluster`] runs several as a JetStream cluster.
+//! - [`Usage`] reads what a process holds.
 //! - [`transcript`] replays recorded conversations of the client protocol.
 //! - [`history`] gives two servers the same random JetStream requests, and compares the answers.
 //! - [`Client`] makes requests, one at a time.
@@ -17,8 +18,10 @@ pub mod history;
 mod message;
 mod process;
 pub mod transcript;
+mod usage;
 
 pub use client::Client;
 pub use cluster::{ProcessCluster, http_get};
 pub use message::Message;
 pub use process::{ServerProcess, Stop};
+pub use usage::Usage;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod commands;
+mod descriptors;
 mod format;
 mod harness;
 mod logs;
