@@ -6,6 +6,7 @@ mod install;
 mod interop;
 mod job;
 mod sim;
+mod soak;
 mod workspace;
 
 use std::ffi::OsString;
@@ -46,6 +47,13 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Run a cluster and a leaf for half an hour, and check that memory, descriptors and disk level off.
+    #[command(disable_help_flag = true)]
+    Soak {
+        /// Passed to the driver; try --help.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Install pinned tools under target/tools, and print where each is.
     Install {
         #[arg(required = true)]
@@ -61,6 +69,7 @@ fn main() -> Result<ExitCode> {
         Task::Bench { args } => bench::run(&workspace, &args)?,
         Task::Sim { args } => sim::run(&workspace, &args)?,
         Task::Chaos { args } => chaos::run(&workspace, &args)?,
+        Task::Soak { args } => soak::run(&workspace, &args)?,
         Task::Install { tools } => {
             for tool in tools {
                 println!("{}", tool.install(&workspace)?.display());

@@ -12,6 +12,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
+use crate::Stop;
+
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const LOG_LINES_SHOWN: usize = 15;
@@ -23,6 +25,8 @@ pub struct ProcessCluster {
     // Declared before `dir`, so that the processes are gone before their folder is.
     members: Vec<Member>,
     program: PathBuf,
+    /// Which member is a leaf of the others.
+    leaf: Option<usize>,
     /// What each config file has besides names and ports.
     more: String,
     dir: TempDir,
@@ -33,9 +37,18 @@ struct Member {
     child: Option<Child>,
     clients: Port,
     routes: Port,
+    leaves: Port,
     monitor: Port,
     /// Where the others dial it.
     advertised: SocketAddr,
+}
+
+impl Member {
+    fn new() -> Result<Self> {
+        let (clients, routes) = (Port::reserve()?, Port::reserve()?);
+        let (leaves, monitor) = (Port::reserve()?, Port::reserve()?);
+        Ok(Self { child: None, advertised: routes.addr, clients, routes, leaves, monitor })
+    }
 }
 
 /// A free port, which a socket that does not listen keeps from being given to anybody else.
@@ -59,19 +72,22 @@ impl Port {
 impl ProcessCluster {
     /// Finds ports, and makes a folder under `parent`. It starts nothing.
     pub fn new(program: &Path, size: usize, parent: &Path) -> Result<Self> {
-        let member = |_| {
-            let (clients, routes, monitor) = (Port::reserve()?, Port::reserve()?, Port::reserve()?);
-            Ok(Member { child: None, advertised: routes.addr, clients, routes, monitor })
-        };
         Ok(Self {
-            members: (0..size).map(member).collect::<Result<_>>()?,
+            members: (0..size).map(|_| Member::new()).collect::<Result<_>>()?,
             program: std::path::absolute(program)?,
+            leaf: None,
             more: String::new(),
             dir: tempfile::Builder::new().prefix("gnatwire-cluster-").tempdir_in(parent)?,
         })
     }
 
-    /// How many servers it has.
+    /// As [`new`](Self::new), with one more server, the last, as a leaf of the cluster. The two
+    /// JetStream domains are `hub` and `leaf`.
+    pub fn with_leaf(program: &Path, size: usize, parent: &Path) -> Result<Self> {
+        Ok(Self { leaf: Some(size), ..Self::new(program, size + 1, parent)? })
+    }
+
+    /// How many servers it has, a leaf included.
     pub fn size(&self) -> usize {
         self.members.len()
     }
@@ -134,23 +150,11 @@ impl ProcessCluster {
 
     /// Starts a server, unless it runs. It does not wait.
     pub fn start(&mut self, index: usize) -> Result<()> {
-        let Member { child: None, clients, routes, monitor, advertised } = &self.members[index]
-        else {
+        if self.members[index].child.is_some() {
             return Ok(());
-        };
-        let name = Self::name(index);
-        let peers: Vec<_> =
-            self.members.iter().map(|peer| format!("\"nats://{}\"", peer.advertised)).collect();
-        let config = format!(
-            "server_name: {name}\nlisten: {}\nhttp: {}\njetstream {{ store_dir: {name} }}\n\
-             cluster {{ name: test, listen: {}, advertise: \"{advertised}\", routes: [{}] }}\n",
-            clients.addr,
-            monitor.addr,
-            routes.addr,
-            peers.join(", ")
-        );
-        let file = format!("{name}.conf");
-        fs::write(self.dir.path().join(&file), config + &self.more)?;
+        }
+        let file = format!("{}.conf", Self::name(index));
+        fs::write(self.dir.path().join(&file), self.config(index))?;
         let log = File::options().create(true).append(true).open(self.log_path(index))?;
         let mut command = Command::new(&self.program);
         command.args(["-c", &file]).current_dir(self.dir.path());
@@ -159,6 +163,46 @@ impl ProcessCluster {
         self.members[index].child =
             Some(child.with_context(|| format!("cannot run {}", self.program.display()))?);
         Ok(())
+    }
+
+    fn config(&self, index: usize) -> String {
+        let Member { clients, routes, leaves, monitor, advertised, .. } = &self.members[index];
+        let urls = |addr: fn(&Member) -> SocketAddr| {
+            let hubs = self.members.iter().take(self.leaf.unwrap_or(self.size()));
+            hubs.map(|hub| format!("\"nats://{}\"", addr(hub))).collect::<Vec<_>>().join(", ")
+        };
+        let cluster = format!(
+            "cluster {{ name: test, listen: {}, advertise: \"{advertised}\", routes: [{}] }}",
+            routes.addr,
+            urls(|hub| hub.advertised)
+        );
+        let (domain, links) = match self.leaf {
+            None => ("", cluster),
+            Some(leaf) if leaf == index => {
+                let hubs = urls(|hub| hub.leaves.addr);
+                (", domain: leaf", format!("leafnodes {{ remotes: [{{ urls: [{hubs}] }}] }}"))
+            }
+            Some(_) => {
+                (", domain: hub", format!("{cluster}\nleafnodes {{ listen: {} }}", leaves.addr))
+            }
+        };
+        let name = Self::name(index);
+        format!(
+            "server_name: {name}\nlisten: {}\nhttp: {}\n\
+             jetstream {{ store_dir: {name}{domain} }}\n{links}\n{}",
+            clients.addr, monitor.addr, self.more
+        )
+    }
+
+    /// Ends a server in one of the two ways below.
+    pub fn stop(&mut self, index: usize, stop: Stop) -> Result<()> {
+        match stop {
+            Stop::Kill => self.kill(index),
+            #[cfg(unix)]
+            Stop::Terminate => self.terminate(index),
+            #[cfg(not(unix))]
+            Stop::Terminate => bail!("this platform has no SIGTERM"),
+        }
     }
 
     /// Sends `SIGKILL`, and waits for the end.

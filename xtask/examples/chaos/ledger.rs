@@ -111,14 +111,15 @@ impl Ledger {
     }
 
     /// Holds a whole stream against what was acknowledged. Every publish was repeated until it had a
-    /// PubAck, so the two must be the same.
-    pub(crate) fn compare(&self, stream: &[(u64, Id)]) -> Result<()> {
+    /// PubAck, so the two must be the same, but for the oldest that its `limit` has removed.
+    pub(crate) fn compare(&self, stream: &[(u64, Id)], limit: Option<u32>) -> Result<()> {
         let books = self.books();
-        for ((&sequence, &id), found) in books.messages.iter().zip(stream) {
+        let removed = limit.map_or(0, |limit| books.acknowledged.saturating_sub(limit.into()));
+        for ((&sequence, &id), found) in books.messages.iter().skip(removed as usize).zip(stream) {
             ensure!(*found == (sequence, id), "{id:?} was at {sequence}; the stream has {found:?}");
         }
-        let (told, stored) = (books.acknowledged, stream.len() as u64);
-        ensure!(told == stored, "{told} messages were acknowledged, and the stream has {stored}");
+        let (told, stored) = (books.acknowledged - removed, stream.len() as u64);
+        ensure!(told == stored, "{told} acknowledged messages are due; the stream has {stored}");
         Ok(())
     }
 
@@ -138,6 +139,6 @@ impl Ledger {
             format!("\n  {actor:?}: {} steps, longest pause {:.1?}", pace.steps, pace.longest_pause)
         });
         let paces: String = paces.collect();
-        format!("all {} acknowledged messages are on every replica{paces}", books.acknowledged)
+        format!("none of {} acknowledged messages was lost{paces}", books.acknowledged)
     }
 }

@@ -1,5 +1,5 @@
 //! The clients. Each has a connection of its own, begins on another server, and fails over as any
-//! async-nats client does.
+//! async-nats client does. The soak runs them too.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,61 +19,64 @@ use tokio::time::{sleep, timeout};
 
 use crate::ledger::{ACTORS, Actor, Id, Ledger};
 
-const STREAM: &str = "LOG";
+pub(crate) const STREAM: &str = "LOG";
 const BUCKET: &str = "state";
 /// Without progress for this long while nothing is wrong, a client has stalled.
-const STALL: Duration = Duration::from_secs(30);
+pub(crate) const STALL: Duration = Duration::from_secs(30);
 const REQUEST_LIMIT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
-/// How many messages each publisher has in flight, and how long it rests after them.
-const PUBLISHERS: [(u64, Duration); 3] = [
-    (1, Duration::from_millis(10)),
-    (1, Duration::from_millis(10)),
-    (40, Duration::from_millis(150)),
-];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Publisher {
+    /// How many messages it sends at once, and how long it rests after their PubAcks.
+    pub(crate) in_flight: u64,
+    pub(crate) rest: Duration,
+    /// Bytes that are added to each.
+    pub(crate) ballast: usize,
+}
 
 pub(crate) struct Load {
     pub(crate) ledger: Arc<Ledger>,
     urls: Vec<String>,
     admin: Context,
+    limit: Option<u32>,
     is_over: Arc<AtomicBool>,
     publishers: JoinSet<()>,
 }
 
 impl Load {
-    pub(crate) async fn start(urls: Vec<String>) -> Result<Self> {
+    /// The stream keeps its newest `limit` messages.
+    pub(crate) async fn start(
+        urls: Vec<String>,
+        paces: &[Publisher],
+        limit: Option<u32>,
+    ) -> Result<Self> {
         let (admin, num_replicas) = (connect(&urls, 0).await?, urls.len());
         let (name, subjects) = (STREAM.into(), vec!["log.*".into()]);
-        let config = stream::Config { name, subjects, num_replicas, ..Default::default() };
+        let max_messages = limit.map_or(0, i64::from);
+        let config =
+            stream::Config { name, subjects, num_replicas, max_messages, ..Default::default() };
         patiently(async || Ok(admin.create_stream(&config).await?)).await?;
         let config = kv::Config { bucket: BUCKET.into(), num_replicas: 3, ..Default::default() };
         patiently(async || Ok(admin.create_key_value(config.clone()).await?)).await?;
 
         let (ledger, is_over) = (Arc::<Ledger>::default(), Arc::<AtomicBool>::default());
         let mut publishers = JoinSet::new();
-        for (number, pace) in (0..).zip(PUBLISHERS) {
+        for (number, &pace) in (0..).zip(paces) {
             let js = connect(&urls, number as usize).await?;
-            publishers.spawn(publish(js, number, pace, ledger.clone(), is_over.clone()));
+            publishers.spawn(publish(js, "log", number, pace, ledger.clone(), is_over.clone()));
         }
-        tokio::spawn(fetch(durable(&urls, 1).await?, ledger.clone()));
-        tokio::spawn(subscribe(durable(&urls, 2).await?, ledger.clone()));
+        tokio::spawn(fetch(durable(&urls, 1, STREAM, "C1").await?, ledger.clone()));
+        tokio::spawn(subscribe(durable(&urls, 2, STREAM, "C2").await?, ledger.clone()));
         tokio::spawn(put_and_get(bucket(&urls, 0).await?, bucket(&urls, 1).await?, ledger.clone()));
-        let load = Self { ledger, urls, admin, is_over, publishers };
+        let load = Self { ledger, urls, admin, limit, is_over, publishers };
         load.await_progress().await?;
         Ok(load)
     }
 
     /// Waits until every client has got further.
     pub(crate) async fn await_progress(&self) -> Result<()> {
-        for (actor, before) in ACTORS.map(|actor| (actor, self.ledger.steps(actor))) {
-            let outcome = patiently(async || {
-                ensure!(self.ledger.steps(actor) > before + 10, "{actor:?} stalled for {STALL:?}");
-                Ok(())
-            });
-            let outcome = outcome.await;
-            self.ledger.verdict().and(outcome)?;
-        }
-        Ok(())
+        await_steps(&self.ledger, ACTORS).await
     }
 
     async fn info(&self, stream: &str) -> Result<Value> {
@@ -109,21 +112,13 @@ impl Load {
         let publishers = std::mem::take(&mut self.publishers).join_all();
         timeout(STALL, publishers).await.context("a publish never got its PubAck")?;
         for consumer in [Actor::Fetcher, Actor::Subscriber] {
-            let mut missing = self.ledger.undelivered(consumer);
-            while let Some(sequence) = missing {
-                missing = patiently(async || {
-                    let next = self.ledger.undelivered(consumer);
-                    ensure!(next != missing, "{consumer:?} never got message {sequence}");
-                    Ok(next)
-                })
-                .await?;
-            }
+            await_deliveries(&self.ledger, consumer).await?;
         }
         for server in 0..self.urls.len() {
             self.make_leader(server).await?;
             let stream = self.read_all(server).await;
             stream
-                .and_then(|it| self.ledger.compare(&it))
+                .and_then(|it| self.ledger.compare(&it, self.limit))
                 .with_context(|| format!("on n{server}"))?;
         }
         self.ledger.verdict()
@@ -159,7 +154,34 @@ impl Load {
     }
 }
 
-async fn connect(urls: &[String], first: usize) -> Result<Context> {
+/// Waits until each of `actors` has got further.
+pub(crate) async fn await_steps<const N: usize>(ledger: &Ledger, actors: [Actor; N]) -> Result<()> {
+    for (actor, before) in actors.map(|actor| (actor, ledger.steps(actor))) {
+        let outcome = patiently(async || {
+            ensure!(ledger.steps(actor) > before + 10, "{actor:?} stalled for {STALL:?}");
+            Ok(())
+        });
+        let outcome = outcome.await;
+        ledger.verdict().and(outcome)?;
+    }
+    Ok(())
+}
+
+/// Waits until `consumer` has had every message.
+pub(crate) async fn await_deliveries(ledger: &Ledger, consumer: Actor) -> Result<()> {
+    let mut missing = ledger.undelivered(consumer);
+    while let Some(sequence) = missing {
+        missing = patiently(async || {
+            let next = ledger.undelivered(consumer);
+            ensure!(next != missing, "{consumer:?} never got message {sequence}");
+            Ok(next)
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn connect(urls: &[String], first: usize) -> Result<Context> {
     let mut urls = urls.to_vec();
     let first = first % urls.len();
     urls.rotate_left(first);
@@ -176,19 +198,24 @@ async fn connect(urls: &[String], first: usize) -> Result<Context> {
     Ok(js)
 }
 
-async fn durable(urls: &[String], number: usize) -> Result<PullConsumer> {
-    let (js, durable_name) = (connect(urls, number).await?, Some(format!("C{number}")));
+pub(crate) async fn durable(
+    urls: &[String],
+    first: usize,
+    stream: &str,
+    name: &str,
+) -> Result<PullConsumer> {
+    let (js, durable_name) = (connect(urls, first).await?, Some(name.to_owned()));
     let config = pull::Config { durable_name, ack_wait: REQUEST_LIMIT * 2, ..Default::default() };
-    patiently(async || Ok(js.create_consumer_on_stream(config.clone(), STREAM).await?)).await
+    patiently(async || Ok(js.create_consumer_on_stream(config.clone(), stream).await?)).await
 }
 
-async fn bucket(urls: &[String], first: usize) -> Result<kv::Store> {
+pub(crate) async fn bucket(urls: &[String], first: usize) -> Result<kv::Store> {
     let js = connect(urls, first).await?;
     patiently(async || Ok(js.get_key_value(BUCKET).await?)).await
 }
 
 /// Tries until it works, for as long as it takes to stall.
-async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+pub(crate) async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + STALL;
     loop {
         match attempt().await {
@@ -206,6 +233,7 @@ fn body((publisher, number): Id) -> String {
 fn identify(message: &Message) -> Result<(u64, Id)> {
     let sequence = message.info().map_err(|error| anyhow!(error))?.stream_sequence;
     let text = String::from_utf8_lossy(&message.payload);
+    let text = text.split_once('\n').map_or(&*text, |(text, _ballast)| text);
     let mut words = text.split(' ');
     let mut id = || Some((words.next()?.parse().ok()?, words.next()?.parse().ok()?));
     let id = id().filter(|&id| body(id) == text);
@@ -213,28 +241,31 @@ fn identify(message: &Message) -> Result<(u64, Id)> {
 }
 
 /// Repeats each message, under one id, until it has a PubAck.
-async fn publish(
+pub(crate) async fn publish(
     js: Context,
+    prefix: &'static str,
     publisher: u32,
-    (in_flight, rest): (u64, Duration),
+    Publisher { in_flight, rest, ballast }: Publisher,
     ledger: Arc<Ledger>,
     is_over: Arc<AtomicBool>,
 ) {
+    let (subject, ballast) = (format!("{prefix}.{publisher}"), "\n".repeat(ballast));
     for first in (0..).step_by(in_flight as usize) {
         if is_over.load(Ordering::Relaxed) {
             return;
         }
         let ids = (first..first + in_flight).map(|number| (publisher, number));
-        join_all(ids.map(|id| publish_one(&js, id, &ledger))).await;
+        join_all(ids.map(|id| publish_one(&js, &subject, id, &ballast, &ledger))).await;
         sleep(rest).await;
     }
 }
 
-async fn publish_one(js: &Context, id: Id, ledger: &Ledger) {
+async fn publish_one(js: &Context, subject: &str, id: Id, ballast: &str, ledger: &Ledger) {
     loop {
-        let message =
-            PublishMessage::build().payload(body(id).into()).message_id(format!("{id:?}"));
-        if let Ok(sent) = js.send_publish(format!("log.{}", id.0), message).await
+        let message = PublishMessage::build()
+            .payload((body(id) + ballast).into())
+            .message_id(format!("{id:?}"));
+        if let Ok(sent) = js.send_publish(subject.to_owned(), message).await
             && let Ok(ack) = sent.await
         {
             return ledger.acknowledged(ack.sequence, id);
@@ -283,7 +314,7 @@ async fn confirm(message: &Message) -> bool {
 }
 
 /// Keeps one subscription open, as most programs do, and makes another only if the client ends it.
-async fn subscribe(consumer: PullConsumer, ledger: Arc<Ledger>) {
+pub(crate) async fn subscribe(consumer: PullConsumer, ledger: Arc<Ledger>) {
     loop {
         let open = consumer.stream().heartbeat(REQUEST_LIMIT).expires(REQUEST_LIMIT * 3);
         if let Ok(mut messages) = open.messages().await {

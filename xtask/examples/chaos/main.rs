@@ -20,8 +20,14 @@ use gnatwire_testkit::ProcessCluster;
 use tokio::runtime::Runtime;
 
 use crate::faults::{Fault, Stage};
-use crate::load::Load;
+use crate::load::{Load, Publisher};
 use crate::relay::Relays;
+
+const PUBLISHERS: [Publisher; 3] = [
+    Publisher { in_flight: 1, rest: Duration::from_millis(10), ballast: 0 },
+    Publisher { in_flight: 1, rest: Duration::from_millis(10), ballast: 0 },
+    Publisher { in_flight: 40, rest: Duration::from_millis(150), ballast: 0 },
+];
 
 /// Runs a cluster under load and faults, and checks that nothing acknowledged is lost and that no
 /// consumer stalls.
@@ -70,7 +76,7 @@ fn run(cluster: &mut ProcessCluster, arguments: &Arguments) -> Result<()> {
     let relays = runtime.block_on(Relays::before(cluster))?;
     cluster.start_all()?;
     let urls = (0..cluster.size()).map(|index| cluster.url(index)).collect();
-    let mut load = runtime.block_on(Load::start(urls))?;
+    let mut load = runtime.block_on(Load::start(urls, &PUBLISHERS, None))?;
 
     let (began, mut count) = (Instant::now(), 0);
     let mut stage = Stage {
