@@ -51,7 +51,8 @@ impl Draft {
     pub(super) fn read_jwts(&mut self, field: &mut Field<'_>) -> Result<(), Problem> {
         let jwts = field.each(|field| {
             let text = field.read_secret("a JWT, or the path of a file that holds one", Some)?;
-            if is_key_material(text) || (text.starts_with("eyJ") && !Path::new(text).exists()) {
+            let is_file = || !cfg!(fuzzing) && Path::new(text).exists();
+            if is_key_material(text) || (text.starts_with("eyJ") && !is_file()) {
                 return Ok(text.to_owned());
             }
             read_file(field)
@@ -166,6 +167,9 @@ fn unsupported(field: &Field<'_>, kind: &str) -> Problem {
 /// The text of the file that `field` names.
 pub(super) fn read_file(field: &mut Field<'_>) -> Result<String, Problem> {
     let path = field.path()?.ok_or_else(|| field.must_be("the path of a file"))?;
+    if cfg!(fuzzing) {
+        return Err(field.problem("no file is read while fuzzing"));
+    }
     let mut text = String::new();
     match File::open(&path).and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text)) {
         Ok(_) => Ok(text),

@@ -98,6 +98,9 @@ impl<'a> Reader<'a> {
     }
 
     fn open(&mut self, path: &Path) -> Result<Arc<str>, String> {
+        if cfg!(fuzzing) {
+            return Err("no file is read while fuzzing".to_owned());
+        }
         // A pipe has no canonical path.
         let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.open_files.iter().any(|file| file.identity == identity) {

@@ -16,7 +16,8 @@ pub(crate) const STAMP_LEN: usize = 32;
 
 #[inline]
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
+    // A fuzzer could get no change past a real one.
+    if cfg!(fuzzing) { 0x5a5a_5a5a } else { crc_fast::crc32_iscsi(bytes) }
 }
 
 /// Mixed into a log's checksums, so that neither another log's bytes nor a payload made to look like
