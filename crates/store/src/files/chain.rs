@@ -9,7 +9,7 @@ use super::log_files::LogFiles;
 use super::reserve::Need;
 use super::{if_present, read_up_to};
 use crate::format::fields::Fields;
-use crate::format::{Magic, STAMP_LEN, checksum, unsealed};
+use crate::format::{FIGURE_LIMIT, Magic, STAMP_LEN, checksum, unsealed};
 use crate::{DiskFile, StoreError};
 
 pub(crate) const NAMES: [&str; 2] = ["checkpoint.a", "checkpoint.b"];
@@ -59,7 +59,7 @@ fn walk(
         let mut fields = Fields(&preamble);
         let Some((len, generation)) = fields.u64().zip(fields.u64()) else { break };
         let follows = extent.generation == 0 || generation == extent.generation + 1;
-        if !follows || len > size.saturating_sub(extent.len) {
+        if !follows || generation >= FIGURE_LIMIT || len > size.saturating_sub(extent.len) {
             break;
         }
         let frame = read_up_to(file, extent.len, len)?;

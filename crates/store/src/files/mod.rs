@@ -20,10 +20,17 @@ pub(crate) fn read_rest(file: &dyn DiskFile, offset: u64) -> io::Result<Vec<u8>>
 
 /// `len` bytes, or fewer if the file ends first.
 pub(crate) fn read_up_to(file: &dyn DiskFile, offset: u64, len: u64) -> io::Result<Vec<u8>> {
+    let len = within(file, offset, len)?;
     let mut bytes = vec![0; usize::try_from(len).map_err(|_| io::ErrorKind::OutOfMemory)?];
     let read = file.read_at(offset, &mut bytes)?;
     bytes.truncate(read);
     Ok(bytes)
+}
+
+/// `len`, cut to what the file has from `offset` on if it is too much to allocate on trust.
+pub(crate) fn within(file: &dyn DiskFile, offset: u64, len: u64) -> io::Result<u64> {
+    const TRUSTED: u64 = 4 << 20;
+    Ok(if len > TRUSTED { len.min(file.size()?.saturating_sub(offset)) } else { len })
 }
 
 /// Turns "not found" into `None`.

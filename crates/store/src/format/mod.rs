@@ -13,6 +13,8 @@ use fields::Fields;
 /// The format that this release writes, and the newest that it reads.
 pub(crate) const VERSION: u32 = 1;
 pub(crate) const STAMP_LEN: usize = 32;
+/// No length, offset or count of batches or files gets this far, so adding to one cannot overflow.
+pub(crate) const FIGURE_LIMIT: u64 = 1 << 60;
 
 #[inline]
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {

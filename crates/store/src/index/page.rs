@@ -249,6 +249,16 @@ impl Card {
         self.changed = Changed::Everything;
     }
 
+    /// Whether the entries of `page` are in order, and within its sequences and its span.
+    pub(crate) fn covers(&self, page: &Page) -> bool {
+        let (mut ahead, span_len) = (self.sequences.clone(), self.span.end - self.span.start);
+        page.entries(0..page.len()).all(|entry| {
+            let fits = ahead.contains(&entry.seq) && u64::from(entry.offset) < span_len;
+            ahead.start = entry.seq + 1;
+            fits
+        })
+    }
+
     /// Where the index file has the entry of `seq`, if the page has one for each sequence after it.
     pub(crate) fn entry_place(&self, seq: u64) -> Option<u64> {
         let from_end = self.sequences.end.checked_sub(seq)?.checked_mul(ENTRY_LEN as u64)?;

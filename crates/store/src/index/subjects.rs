@@ -62,6 +62,14 @@ impl History {
         self.listed.then(|| std::iter::successors(Some(self.first), next))
     }
 
+    /// Whether its steps lead from its first message to its last, one for each.
+    fn is_sound(&self) -> bool {
+        let mut steps = Fields(&self.steps);
+        let step = |seq: u64, _| seq.checked_add(steps.number().filter(|&step| step > 0)?);
+        !self.listed
+            || ((1..self.count).try_fold(self.first, step) == Some(self.last) && steps.0.is_empty())
+    }
+
     #[inline]
     fn push(&mut self, seq: u64) {
         if self.listed && self.count < MAX_LISTED {
@@ -300,7 +308,7 @@ impl Subjects {
                 history.steps = SmallVec::from_slice(fields.counted()?);
                 history.listed = !history.steps.is_empty();
             }
-            self.set(&subject, history);
+            self.set(&subject, Some(history).filter(History::is_sound)?);
         }
         Some(())
     }

@@ -151,7 +151,7 @@ impl Store {
     /// Takes a message out of everything but the subjects.
     pub(super) fn strike(&mut self, card: usize, seq: u64, size: u64) {
         self.live.remove(seq);
-        self.bytes -= size;
+        self.bytes = self.bytes.saturating_sub(size);
         self.release_entries(card, 1, size);
         self.upkeep.removed(seq, size);
     }

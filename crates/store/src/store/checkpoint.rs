@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 
+use super::changes::SEQUENCE_LIMIT;
 use super::history::History;
 use super::{Segment, Store};
-use crate::files::log_files::{LogFiles, Part, segment_name};
+use crate::files::log_files::{LogFiles, PACK, Part, segment_name};
 use crate::files::reserve::Need;
 use crate::files::{chain, if_present};
-use crate::format::Magic;
 use crate::format::batch::Position;
 use crate::format::fields::{Fields, put_counted, put_number, put_numbers};
+use crate::format::{FIGURE_LIMIT, Magic};
 use crate::index::page::{Card, Changed};
 use crate::index::sequence_set::SequenceSet;
 use crate::index::subjects::Snapshot;
@@ -337,15 +339,49 @@ impl Store {
             for (_, mut card) in cards.extract_if(of_segment, |_, _| true) {
                 card.live = self.live.count(card.sequences.clone()) as u32;
                 if card.live > 0 {
-                    self.bytes += card.live_bytes;
+                    self.bytes = self.bytes.saturating_add(card.live_bytes);
                     self.pages.cards.push(card);
                 }
             }
         }
-        if self.pages.cards.iter().map(|card| u64::from(card.live)).sum::<u64>() != self.live.len()
-        {
+        if !self.adds_up() {
             return Err(StoreError::damaged(&files.dir, "the checkpoint does not add up"));
         }
         Ok(())
+    }
+
+    /// Whether the parts of a checkpoint are in range, and agree. A checksum shows only that they are
+    /// what somebody wrote.
+    fn adds_up(&self) -> bool {
+        let (tail, cards) = (self.journal.tail, &self.pages.cards);
+        let sum = |figure: fn(&Segment) -> u64| {
+            self.segments.iter().map(figure).fold(0, u64::saturating_add)
+        };
+        let of_log = [self.journal.closed, tail.segment, tail.offset, self.upkeep.packs_made];
+        let totals = [self.bytes, sum(|it| it.len), sum(|it| it.index_len), sum(|it| it.erasures)];
+        let of_cards = cards.iter().flat_map(|card| [card.span.end, card.slot.offset]);
+        let figures = of_log.into_iter().chain(totals).chain(of_cards);
+        let is_placed = |segment: &Segment| match segment.id.checked_sub(PACK) {
+            Some(number) => number <= self.upkeep.packs_made,
+            None => segment.id <= tail.segment,
+        };
+        let is_given = |sequences: &Range<u64>| {
+            sequences.start > 0
+                && sequences.end - 1 <= self.last
+                && sequences.end - sequences.start <= 1 << 32
+        };
+        let (mut on_subjects, mut newest) = (0u64, 0);
+        self.subjects.walk(&[], |_, history| {
+            on_subjects = on_subjects.saturating_add(history.count);
+            newest = newest.max(history.last);
+        });
+        figures.chain(self.history.figures()).all(|figure| figure < FIGURE_LIMIT)
+            && tail.segment > 0
+            && (newest..SEQUENCE_LIMIT).contains(&self.last)
+            && self.segments.iter().all(is_placed)
+            && cards.iter().all(|card| is_given(&card.sequences))
+            && cards.is_sorted_by(|a, b| a.sequences.end <= b.sequences.start)
+            && cards.iter().map(|card| u64::from(card.live)).sum::<u64>() == self.live.len()
+            && on_subjects == self.live.len()
     }
 }

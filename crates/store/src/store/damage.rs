@@ -46,7 +46,7 @@ impl Store {
         let listed = &mut self.lost.sequences;
         if let Err(at) = listed.binary_search(&Sequence(seq)) {
             listed.insert(at, Sequence(seq));
-            self.lost.bytes += size;
+            self.lost.bytes = self.lost.bytes.saturating_add(size);
             if listed.len() > MAX_LISTED {
                 listed.remove(0);
             }
@@ -71,11 +71,11 @@ impl Store {
                     continue;
                 };
                 subjects.add(page.subject(entry.name), seq, entry.size.into());
-                unexplained -= u64::from(entry.size);
+                unexplained = unexplained.saturating_sub(entry.size.into());
                 first_time.get_or_insert((seq, entry.time));
             }
             if let Some((_, _, size)) = missing.get_mut(before) {
-                *size = unexplained;
+                *size = unexplained.min(u32::MAX.into());
             }
         }
         let found = missing.iter().map(|&(_, seq, _)| seq);

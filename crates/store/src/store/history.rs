@@ -162,6 +162,12 @@ impl History {
         Some(Self { floor, terms, places, members, last_erasure, ..Self::default() })
     }
 
+    /// The numbers that [`decode`](Self::decode) has read, and that are later added to.
+    pub(super) fn figures(&self) -> impl Iterator<Item = u64> {
+        let places = self.places.iter().flat_map(|(&index, at)| [index, at.segment, at.offset]);
+        places.chain([self.floor])
+    }
+
     pub(super) fn decode_members(fields: &mut Fields<'_>) -> Option<Vec<(u64, Vec<u8>)>> {
         Some(match fields.number()? {
             0 => Vec::new(),

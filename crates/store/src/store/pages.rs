@@ -173,7 +173,7 @@ impl Store {
         let was_open = self.pages.is_open(at);
         let card = &mut self.pages.cards[at];
         card.live -= count;
-        card.live_bytes -= size;
+        card.live_bytes = card.live_bytes.saturating_sub(size);
         card.changed = card.changed.max(Changed::LiveBytes);
         if card.live == 0 {
             (card.page, card.records) = (None, Vec::new());
@@ -268,12 +268,16 @@ impl Store {
     fn load_page(&mut self, files: &LogFiles, at: usize) -> Result<Arc<Page>, StoreError> {
         self.pages.reads += 1;
         let card = &self.pages.cards[at];
-        if let Some(page) = read_page(files, card)? {
+        let is_complete = |page: &Page| {
+            let found = page.entries(0..page.len()).filter(|entry| self.live.contains(entry.seq));
+            page.len() as u64 == card.sequences.end - card.sequences.start
+                || found.count() >= card.live as usize
+        };
+        if let Some(page) = read_page(files, card)?.filter(is_complete) {
             return Ok(Arc::new(page));
         }
         let page = Arc::new(rebuild_page(files, card)?);
-        let found = page.entries(0..page.len()).filter(|entry| self.live.contains(entry.seq));
-        if found.count() < card.live as usize {
+        if !is_complete(&page) {
             if self.has_peers {
                 let holes = self.live.members(card.sequences.clone());
                 let holes: Vec<_> = holes.filter(|&seq| page.find(seq).is_none()).collect();
@@ -340,7 +344,8 @@ fn read_page(files: &LogFiles, card: &Card) -> Result<Option<Page>, StoreError> 
     };
     let bytes = read_up_to(&*file, card.slot.offset, card.slot.len.into()).ok();
     let intact = bytes.filter(|bytes| checksum(bytes) == card.slot.checksum);
-    Ok(intact.and_then(|bytes| Page::decode(card.sequences.start, bytes)))
+    let page = intact.and_then(|bytes| Page::decode(card.sequences.start, bytes));
+    Ok(page.filter(|page| card.covers(page)))
 }
 
 fn rebuild_page(files: &LogFiles, card: &Card) -> Result<Page, StoreError> {

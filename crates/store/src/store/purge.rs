@@ -218,7 +218,7 @@ impl Store {
         self.live.subtract(&survey.doomed);
         for &(card, count, size) in &survey.cards {
             self.release_entries(card, count, size);
-            self.bytes -= size;
+            self.bytes = self.bytes.saturating_sub(size);
             self.upkeep.churn += size;
         }
         if let Some(compacting) = &mut self.upkeep.compacting {

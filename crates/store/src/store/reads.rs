@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Store;
 use crate::files::log_files::{LogFiles, Part};
+use crate::files::within;
 use crate::format::batch::Position;
 use crate::format::message;
 use crate::index::page::Entry;
@@ -77,13 +78,13 @@ impl Windows {
         self.all[..=at].rotate_right(1);
 
         let window = &mut self.all[0];
+        (window.segment, window.range) = (segment, wanted.start..wanted.start);
+        let file = files.cached(segment, Part::Data, LogFiles::open)?;
         let end = wanted.end.max(wanted.start + ahead.min(MAX_READ_AHEAD)).min(limit);
-        let len = (end - wanted.start) as usize;
+        let len = within(&*file, wanted.start, end - wanted.start)? as usize;
         if !(len..=len.max(MAX_READ_AHEAD as usize)).contains(&window.buffer.len()) {
             window.buffer = vec![0; len];
         }
-        (window.segment, window.range) = (segment, wanted.start..wanted.start);
-        let file = files.cached(segment, Part::Data, LogFiles::open)?;
         let buffer = &mut window.buffer[..len];
         let is_at_hand = continued.is_none() && file.try_read_at(wanted.start, buffer);
         self.has_waited |= continued.is_none() && !is_at_hand;

@@ -136,7 +136,7 @@ impl Store {
             let earlier = self.count(filters, before)?;
             // Messages lost on the way have made `total` stale.
             if self.live.len() == messages {
-                Ok(total - earlier)
+                Ok(total.saturating_sub(earlier))
             } else {
                 self.count(filters, after)
             }
@@ -252,11 +252,15 @@ impl Store {
             }
             self.subjects.walk(filters, |_, history| leads.add(history));
         }
+        let messages = self.live.len();
         match (self.nearest(wanted, leads.unexplored(), direction)?, leads.listed) {
-            // The scan has found the listed one to be damaged.
-            (None, Some(listed)) if !self.live.contains(listed) => {
-                self.find(filters, range, direction)
-            }
+            (None, Some(listed)) if !self.live.contains(listed) => match self.live.len() < messages
+            {
+                // The scan has found the listed one to be damaged.
+                true => self.find(filters, range, direction),
+                // The subject map is wrong, and would say the same again.
+                false => self.nearest(wanted, range, direction),
+            },
             (found, listed) => Ok(found.or(listed)),
         }
     }

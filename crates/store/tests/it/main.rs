@@ -7,6 +7,7 @@ mod damage;
 mod fill;
 mod folder;
 mod follower;
+mod forged;
 mod format;
 mod missing;
 mod model;

@@ -10,6 +10,7 @@ use crate::format::batch::{self, HEADER_LEN, Header, Position};
 use crate::format::control::Control;
 use crate::format::{Salt, checksum, message};
 use crate::store::changes::SEQUENCE_LIMIT;
+use crate::store::damage::MAX_LISTED;
 use crate::{Store, StoreError, Stored, Time};
 
 /// What was found where the next batch should be. One good copy of a header or of the control records
@@ -93,8 +94,10 @@ impl<'a> Batch<'a> {
             copy.len() == controls_len as usize && checksum(copy) == header.controls_sum
         };
         let controls = match copies.into_iter().find(intact) {
-            _ if header.kind != batch::RECORDS => Err(Condition::Unintelligible),
-            Some(copy) => Control::decode_all(copy).ok_or(Condition::Unintelligible),
+            _ if !is_known(&header) => Err(Condition::Unintelligible),
+            Some(copy) => Control::decode_all(copy)
+                .filter(|all| all.iter().all(|control| is_sound(control, SEQUENCE_LIMIT)))
+                .ok_or(Condition::Unintelligible),
             None => Err(Condition::ControlsDamaged),
         };
         Some(Self { header, messages, damaged_len, controls })
@@ -110,11 +113,10 @@ impl<'a> Batch<'a> {
     ) -> Option<Self> {
         let (records, controls) = body.split_at_checked(header.messages_len as usize)?;
         let Range { start, end } = header.sequences;
-        let sound = header.kind == batch::RECORDS
+        let sound = is_known(&header)
             && records.len().max(controls.len()) <= 2 * message::MAX_LEN
             && controls.len() == header.controls_len as usize
-            && checksum(controls) == header.controls_sum
-            && (start..=SEQUENCE_LIMIT).contains(&end);
+            && checksum(controls) == header.controls_sum;
         let controls = sound.then(|| Control::decode_all(controls))??;
         let most = (end - start).min((records.len() / message::HEADER_LEN) as u64);
         let mut messages = Vec::with_capacity(most as usize);
@@ -135,17 +137,10 @@ impl<'a> Batch<'a> {
             }
             (next, time) = (message.seq.0 + 1, message.time);
         }
-        let is_sound = |control: &Control<'_>| match *control {
-            Control::Remove { first, count } => first.saturating_add(count) <= end,
-            Control::Erase { seq } => seq < end,
-            Control::Lose { seq, size } => seq < end && size <= u32::MAX.into(),
-            Control::Purge { filter, .. } => filter.is_empty() || parse_filter(filter).is_some(),
-            Control::Skip { .. } | Control::Note(_) | Control::Members(_) => true,
-        };
         let sound = past_skips(next) == end
             && skips.next().is_none()
             && message::end_of(messages.last()) == records.len()
-            && controls.iter().all(is_sound);
+            && controls.iter().all(|control| is_sound(control, end));
         sound.then_some(Self { header, messages, damaged_len: 0, controls: Ok(controls) })
     }
 
@@ -171,7 +166,8 @@ impl<'a> Batch<'a> {
         [first, trailer].into_iter().chain(rest.chunks(SECTOR)).any(super::is_zero)
     }
 
-    /// The sequences that it gave out and has no intact message for.
+    /// The sequences that it gave out and has no intact message for: as many as its damaged bytes could
+    /// have held, and as can be listed.
     fn missing(&self) -> Vec<u64> {
         let skips = self.controls().iter().filter_map(skipped);
         let kept = self.messages.iter().map(|(_, message)| message.seq.0..message.seq.0 + 1);
@@ -179,11 +175,29 @@ impl<'a> Batch<'a> {
             (self.header.sequences.clone(), Vec::new());
         let mut explained: Vec<_> = skips.chain(kept).chain(std::iter::once(end..end)).collect();
         explained.sort_unstable_by_key(|range| range.start);
+        let most = self.damaged_len.div_ceil(message::HEADER_LEN).min(MAX_LISTED);
         for range in explained {
-            missing.extend((next..range.start).take(self.damaged_len));
+            missing.extend((next..range.start.min(end)).take(most - missing.len()));
             next = range.end;
         }
         missing
+    }
+}
+
+/// Whether this release could have written it.
+fn is_known(header: &Header) -> bool {
+    let Range { start, end } = header.sequences;
+    header.kind == batch::RECORDS && (start..=SEQUENCE_LIMIT).contains(&end)
+}
+
+/// Whether it can be applied, and touches no sequence from `end` on.
+fn is_sound(control: &Control<'_>, end: u64) -> bool {
+    match *control {
+        Control::Remove { first, count } => first.saturating_add(count) <= end,
+        Control::Erase { seq } => seq < end,
+        Control::Lose { seq, size } => seq < end && size <= u32::MAX.into(),
+        Control::Purge { filter, .. } => filter.is_empty() || parse_filter(filter).is_some(),
+        Control::Skip { .. } | Control::Note(_) | Control::Members(_) => true,
     }
 }
 
