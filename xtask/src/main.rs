@@ -2,6 +2,7 @@
 
 mod bench;
 mod chaos;
+mod fuzz;
 mod install;
 mod interop;
 mod job;
@@ -54,6 +55,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Fuzz the parsers with libFuzzer. Needs a C++ compiler.
+    Fuzz(fuzz::Options),
     /// Install pinned tools under target/tools, and print where each is.
     Install {
         #[arg(required = true)]
@@ -70,6 +73,7 @@ fn main() -> Result<ExitCode> {
         Task::Sim { args } => sim::run(&workspace, &args)?,
         Task::Chaos { args } => chaos::run(&workspace, &args)?,
         Task::Soak { args } => soak::run(&workspace, &args)?,
+        Task::Fuzz(options) => fuzz::run(&workspace, &options)?,
         Task::Install { tools } => {
             for tool in tools {
                 println!("{}", tool.install(&workspace)?.display());

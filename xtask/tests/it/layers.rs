@@ -36,7 +36,7 @@ const LAYERS: &[Layer] = &[
     layer(&["config"], &[], &[]),
     layer(&["server"], &[], &[]),
     layer(&["cli"], &[], &[]),
-    layer(&["sim"], &[], &[]),
+    layer(&["sim", "fuzz"], &[], &[]),
     // It judges the others from outside, and any of them may use it in tests.
     layer(&["testkit"], &["subject", "proto", "core", "transport", "store", "config"], &[]),
     layer(&["examples", "benches", "xtask"], &[], &[]),

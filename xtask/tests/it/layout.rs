@@ -18,7 +18,7 @@ const TOP_LEVEL: [&str; 10] = [
     "rust-toolchain.toml",
     "xtask",
 ];
-const UNPUBLISHED: [&str; 4] = ["sim", "examples", "benches", "xtask"];
+const UNPUBLISHED: [&str; 5] = ["fuzz", "sim", "examples", "benches", "xtask"];
 
 /// What git tracks, so that a developer's own files do not count. Without git, what is there.
 fn top_level() -> BTreeSet<String> {
