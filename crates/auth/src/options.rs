@@ -157,10 +157,7 @@ impl User {
 
     /// Limits how it may connect.
     #[must_use]
-    pub fn connection_types(
-        mut self,
-        types: impl IntoIterator<Item = ConnectionType>,
-    ) -> Self {
+    pub fn connection_types(mut self, types: impl IntoIterator<Item = ConnectionType>) -> Self {
         self.connection_types = Some(types.into_iter().collect());
         self
     }

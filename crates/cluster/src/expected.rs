@@ -5,21 +5,21 @@ use std::collections::BTreeSet;
 use crate::{Options, RouteOptions, gateway, route};
 
 impl Options {
-/// How many servers the settings tell of, this one included.
-#[doc(hidden)]
-pub fn expected_servers(&self) -> usize {
-    let mut here = self.cluster.as_ref().map_or(1, routed_servers);
-    let mut elsewhere = BTreeSet::new();
-    for remote in self.gateway.iter().flat_map(|gateway| &gateway.gateways) {
-        let urls = remote.urls.iter().map(|url| url.address(gateway::DEFAULT_PORT).to_string());
-        if self.cluster_name() == Some(&remote.name) {
-            here = here.max(urls.collect::<BTreeSet<_>>().len());
-        } else {
-            elsewhere.extend(urls);
+    /// How many servers the settings tell of, this one included.
+    #[doc(hidden)]
+    pub fn expected_servers(&self) -> usize {
+        let mut here = self.cluster.as_ref().map_or(1, routed_servers);
+        let mut elsewhere = BTreeSet::new();
+        for remote in self.gateway.iter().flat_map(|gateway| &gateway.gateways) {
+            let urls = remote.urls.iter().map(|url| url.address(gateway::DEFAULT_PORT).to_string());
+            if self.cluster_name() == Some(&remote.name) {
+                here = here.max(urls.collect::<BTreeSet<_>>().len());
+            } else {
+                elsewhere.extend(urls);
+            }
         }
+        (here + elsewhere.len()).max(2)
     }
-    (here + elsewhere.len()).max(2)
-}
 }
 
 /// A route to this server's own port is taken to be a route to itself. Counting one too few can do no
@@ -54,11 +54,13 @@ mod tests {
             ("a b c", "a b c", "x y z", 6),
             ("b:1", "a b c", "x", 4),
         ] {
-            let cluster = RouteOptions { routes: urls(routes), ..RouteOptions::default().name("here") };
+            let cluster =
+                RouteOptions { routes: urls(routes), ..RouteOptions::default().name("here") };
             let gateway = GatewayOptions::new("here", cluster.listen.clone())
                 .gateway(RemoteGateway::new("here", urls(here)))
                 .gateway(RemoteGateway::new("there", urls(there)));
-            let links = Options { cluster: Some(cluster), gateway: Some(gateway), ..Options::default() };
+            let links =
+                Options { cluster: Some(cluster), gateway: Some(gateway), ..Options::default() };
             assert_eq!(links.expected_servers(), expected, "{routes} | {here} | {there}");
         }
     }

@@ -38,4 +38,4 @@ pub use links::{ClientAddresses, Prepared};
 pub use options::{Authorization, Compression, Options, OptionsError, Tuning};
 pub use reason::Reason;
 pub use route::RouteOptions;
-pub use snapshot::{LinkKind, LinkStats, Peer, PeerInterest, ClusterMember};
+pub use snapshot::{ClusterMember, LinkKind, LinkStats, Peer, PeerInterest};

@@ -13,7 +13,7 @@ use crate::leaf::{self, Leaves};
 use crate::link::{self, Link};
 use crate::route::{self, Routes};
 use crate::shared::Shared;
-use crate::{Error, Events, LinkStats, Options, OptionsError, PeerInterest, ClusterMember};
+use crate::{ClusterMember, Error, Events, LinkStats, Options, OptionsError, PeerInterest};
 
 /// Where this server's own clients connect. The other servers of its cluster pass that on to theirs,
 /// for failing over. A host that means "every interface" becomes the address that routes use.

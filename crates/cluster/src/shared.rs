@@ -21,7 +21,7 @@ use crate::event::{self, Event, Events};
 use crate::gateway::Gateways;
 use crate::link::Link;
 use crate::route::Routes;
-use crate::{ClientAddresses, Reason, ClusterMember};
+use crate::{ClientAddresses, ClusterMember, Reason};
 
 /// The protocol level between servers.
 const PROTOCOL: i32 = 3;

@@ -39,12 +39,12 @@ pub use client::{
     Client, ClosedError, PublishError, Replies, Request, RequestError, SubscribeError,
     Subscription, SubscriptionError,
 };
+pub use close_reason::CloseReason;
 pub use connection::Arrival;
 #[doc(hidden)]
 pub use connection::Greeting;
 pub use gnatwire_proto::{HeaderError, Headers};
 pub use gnatwire_subject::{Filter, Subject, SubjectError, SubjectErrorKind, ToFilter, ToSubject};
-pub use close_reason::CloseReason;
 pub use message::Message;
 pub use options::{Options, OptionsError};
 

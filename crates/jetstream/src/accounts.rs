@@ -127,7 +127,8 @@ impl JetStream {
     /// The options to go on with, from `now`, when `next` is asked for. The default account has
     /// JetStream only while there is no other, but a reload that adds one must not take its streams away.
     pub fn with_default_streams(&self, now: &Options, mut next: Options) -> Options {
-        let has_streams = |(name, info): &(String, AccountInfo)| name == DEFAULT && info.streams > 0;
+        let has_streams =
+            |(name, info): &(String, AccountInfo)| name == DEFAULT && info.streams > 0;
         if !now.accounts.contains_key(DEFAULT) && self.accounts().iter().any(has_streams) {
             next.accounts.entry(DEFAULT.to_owned()).or_default();
         }

@@ -28,9 +28,9 @@ use gnatwire_transport::{Address, TlsOptions};
 #[doc(hidden)]
 pub use http::serve;
 use parking_lot::Mutex;
-pub use system::{ReloadRequest, ReloadRequests};
 #[doc(hidden)]
 pub use system::System;
+pub use system::{ReloadRequest, ReloadRequests};
 
 /// The layers of one server that a [`Monitor`] looks at.
 #[non_exhaustive]

@@ -42,9 +42,9 @@ mod server_frame;
 
 pub use client_frame::ClientFrame;
 pub use decode::{DecodeError, Decoded, Limits};
-pub use field::{Line, Token};
 #[doc(hidden)]
 pub use field::TokenBuf;
+pub use field::{Line, Token};
 pub use handshake::{Connect, Info, JsonError, RequestInfo, Secret};
 pub use headers::{HeaderError, Headers};
 pub use link::{

@@ -46,7 +46,6 @@ pub enum StartError {
     MissingFeature(&'static str),
 }
 
-
 /// A reload was refused. Nothing has changed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -15,11 +15,12 @@ pub use gnatwire_jetstream_api::client::{
     Schedule, StoredMessage, Stream,
 };
 pub use gnatwire_jetstream_api::{
-    AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, ApiStats, ClusterInfo, LostData, PeerInfo, Placement, advisory, Compression, ConsumerConfig,
-    ConsumerInfo, ConsumerLimits, ConsumerReset, DeliverPolicy, Discard, ErrorCode, ExternalStream,
-    OrderBy, Paused, PersistMode, PriorityGroupState, PriorityPolicy, PubAck, PurgeRequest,
-    ReplayPolicy, Republish, Retention, SequenceInfo, SourceConsumer, SourceInfo, StorageKind,
-    StreamConfig, StreamInfo, StreamSource, StreamState, SubjectTransform, TierInfo, header,
+    AccountInfo, AccountLimits, AckLimit, AckPolicy, ApiError, ApiStats, ClusterInfo, Compression,
+    ConsumerConfig, ConsumerInfo, ConsumerLimits, ConsumerReset, DeliverPolicy, Discard, ErrorCode,
+    ExternalStream, LostData, OrderBy, Paused, PeerInfo, PersistMode, Placement,
+    PriorityGroupState, PriorityPolicy, PubAck, PurgeRequest, ReplayPolicy, Republish, Retention,
+    SequenceInfo, SourceConsumer, SourceInfo, StorageKind, StreamConfig, StreamInfo, StreamSource,
+    StreamState, SubjectTransform, TierInfo, advisory, header,
 };
 
 use crate::{Server, ServerBuilder};
@@ -75,7 +76,7 @@ impl Server {
     pub(crate) fn prepare_jetstream(
         &self,
         now: &ServerBuilder,
-next: &ServerBuilder,
+        next: &ServerBuilder,
         broker: &gnatwire_core::Options,
     ) -> Result<Reload, OptionsError> {
         match (&self.jetstream, &now.jetstream, next.jetstream.clone()) {

@@ -26,9 +26,9 @@ use std::sync::Arc;
 pub use gnatwire_cluster::gateway::GatewayStats;
 pub use gnatwire_cluster::leaf::{Credentials, Remote};
 pub use gnatwire_cluster::{
-    Authorization, Compression, Error, Event, Events, GatewayOptions, LeafOptions, LinkKind,
-    LinkStats, Links, Options, OptionsError, Peer, PeerInterest, Reason, RemoteGateway,
-    RouteOptions, ClusterMember, Tuning,
+    Authorization, ClusterMember, Compression, Error, Event, Events, GatewayOptions, LeafOptions,
+    LinkKind, LinkStats, Links, Options, OptionsError, Peer, PeerInterest, Reason, RemoteGateway,
+    RouteOptions, Tuning,
 };
 use gnatwire_cluster::{ClientAddresses, Prepared};
 use gnatwire_transport::Address;

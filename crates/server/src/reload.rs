@@ -74,5 +74,4 @@ impl Server {
         self.broker.reviewed().await;
         Ok(())
     }
-
 }

@@ -88,10 +88,7 @@ impl ServerBuilder {
     }
 }
 
-
-
 impl Server {
-
     /// Tells the node of each server that is no longer linked, so that it need not wait for silence.
     pub(crate) fn follow_links(&self) {
         let Some(node) = self.node.as_ref().map(Arc::downgrade) else { return };
@@ -130,4 +127,3 @@ impl Server {
         }
     }
 }
-

@@ -75,12 +75,12 @@ pub use disk::{Disk, DiskFile, FaultyDisk, MemoryDisk, RealDisk};
 pub use error::{BadNote, FolderError, StoreError};
 #[doc(hidden)]
 pub use files::ballot::{Ballot, Standing};
-pub use folder::Folder;
 #[doc(hidden)]
 pub use folder::Draft;
+pub use folder::Folder;
 pub use options::FolderOptions;
-pub use store::{Job, JobDone, Replay, Store, Write, Written};
 #[doc(hidden)]
 pub use store::{Batch, Capture, Capturing, Digest, Records, Rescued};
+pub use store::{Job, JobDone, Replay, Store, Write, Written};
 pub use units::{LogId, Sequence, Time};
 pub use views::{Lost, Meta, Removed, State, Stored, SubjectState};

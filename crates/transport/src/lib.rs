@@ -26,7 +26,10 @@ pub use listener::ListenError;
 pub use listener::Listener;
 #[doc(hidden)]
 pub use stream::{Reader, Stream, Writer};
-pub use tls::{CipherSuite, ClientCertificates, Curve, HandshakeFirst, Identity, KeyPin, NameError, Pem, PemRole, TlsError, TlsOptions, TlsVersion};
+pub use tls::{
+    CipherSuite, ClientCertificates, Curve, HandshakeFirst, Identity, KeyPin, NameError, Pem,
+    PemRole, TlsError, TlsOptions, TlsVersion,
+};
 #[doc(hidden)]
 pub use tls::{TlsAcceptor, TlsConnector, TlsReload, TlsSession};
 pub use url::{Url, UrlError};

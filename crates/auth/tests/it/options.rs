@@ -52,8 +52,7 @@ fn a_bad_operator_setting_is_refused_by_name_without_quoting_it() {
         edit(options.operator.as_mut().unwrap());
         options
     };
-    let claiming =
-        |patch| Options::default().operator(Operator::new(realm.operator_jwt(patch)));
+    let claiming = |patch| Options::default().operator(Operator::new(realm.operator_jwt(patch)));
     let preloading =
         |key: &str, jwt: String| with(&|o| drop(o.preload.insert(key.into(), jwt.clone())));
     let full = |edit: &dyn Fn(&mut FullResolver)| {
@@ -109,10 +108,8 @@ async fn the_operator_and_the_resolver_cannot_be_reloaded() {
 fn debug_shows_no_secret() {
     let mut operator = Operator::default();
     operator.default_sentinel = Some(Secret::new("planted"));
-    let mut options = Options::default()
-        .token("planted")
-        .user(User::password("a", "planted"))
-        .operator(operator);
+    let mut options =
+        Options::default().token("planted").user(User::password("a", "planted")).operator(operator);
     options.websocket.token = Some("planted".into());
     assert!(!format!("{options:#?}").contains("planted"));
 }

@@ -37,7 +37,8 @@ pub(super) async fn accept(gateways: Arc<Gateways>, stream: Stream) -> Result<()
         let reason = Reason::Protocol("a client or route has come to the gateway port".to_owned());
         return Err(wire.refuse("attempted to connect to gateway port", reason).await);
     }
-    let is_admitted = wire.admits(options.authorization.as_ref(), &shared.verifier, &connect).await?;
+    let is_admitted =
+        wire.admits(options.authorization.as_ref(), &shared.verifier, &connect).await?;
     if !is_admitted || !has_known_certificate(&settings, &wire) {
         return Err(wire.refuse("Authorization Violation", Reason::Authentication).await);
     }

@@ -125,7 +125,7 @@ pub(super) fn encode_whole(
         return false;
     };
     let mut frame = LinkMessage::new(message);
-frame.account = Some(account);
+    frame.account = Some(account);
     gnatwire_proto::LinkFrame::Message(frame).encode(spec.dialect, out);
     out.len() - message.size() <= spec.longest_line
 }

@@ -36,7 +36,8 @@ pub(super) async fn accept(routes: Arc<Routes>, stream: Stream) -> Result<(), Re
         let reason = Reason::Protocol("a client or gateway has come to the route port".to_owned());
         return Err(wire.refuse("attempted to connect to route port", reason).await);
     }
-    let is_admitted = wire.admits(options.authorization.as_ref(), &shared.verifier, &connect).await?;
+    let is_admitted =
+        wire.admits(options.authorization.as_ref(), &shared.verifier, &connect).await?;
     if !is_admitted || !has_known_certificate(&settings, &wire) {
         return Err(wire.refuse("Authorization Violation", Reason::Authentication).await);
     }

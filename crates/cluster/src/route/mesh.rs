@@ -15,7 +15,7 @@ use crate::link::Link;
 use crate::options::is_name;
 use crate::reason::quote;
 use crate::shared::{Cluster, reachable};
-use crate::{Event, Reason, ClusterMember};
+use crate::{ClusterMember, Event, Reason};
 
 /// The most servers in a cluster, beside this one.
 pub(super) const MOST_MEMBERS: usize = 1024;

@@ -225,7 +225,7 @@ impl Draft {
                 PemRole::Certificate => pair.certificate.as_ref(),
                 PemRole::Key => pair.key.as_ref(),
                 PemRole::Ca => self.ca.as_ref(),
-_ => None,
+                _ => None,
             });
             files.find(|file| Pem::from(&file.value) == *pem)
         });

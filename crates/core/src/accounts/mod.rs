@@ -16,9 +16,9 @@ mod system;
 pub(crate) use blueprint::Blueprint;
 pub(crate) use directory::Directory;
 pub(crate) use ingress::{Ingress, Scratch};
-pub use options::{AccountOptions, Destination, Export, Import, Mapping, ResponseType, Sharing};
 #[doc(hidden)]
 pub use options::Limits;
+pub use options::{AccountOptions, Destination, Export, Import, Mapping, ResponseType, Sharing};
 
 /// The account of clients that are given no other.
 pub const DEFAULT: &str = "$G";

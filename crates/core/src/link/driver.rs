@@ -15,8 +15,8 @@ use tokio::time::{Instant, Sleep, sleep_until, timeout};
 use super::inbound::{Inbound, READ_BUFFER};
 use super::outlet::Flush;
 use super::{Outlet, Parsed, Protocol, Rest};
-use crate::CloseReason;
 use crate::Broker;
+use crate::CloseReason;
 
 /// How many reads and writes a connection makes before other tasks get the thread.
 const TURNS_PER_POLL: usize = 3;

@@ -18,10 +18,10 @@ use tokio::io::AsyncWrite;
 use tokio::time::Instant;
 
 use super::send_queue::{self, SendQueue};
-use crate::{CloseReason, Options};
 use crate::options::LONGEST_TIME;
 use crate::routing::{FULL_WEIGHT, Fill, Handover, Pressure, Stage};
 use crate::stats::{Counters, Traffic};
+use crate::{CloseReason, Options};
 
 /// The most buffers in one vectored write.
 const MOST_SLICES: usize = 64;

@@ -64,15 +64,15 @@ fn run(input: &[u8]) {
 
     let token = if claims('B').contains("$T") { mint('A', HEADER, claims('T')) } else { "".into() };
     let operator = Operator::new(mint('O', HEADER, claims('O')))
-        .with_account(&key('A').2, mint('O', HEADER, claims('A')))
-        .with_account(&key('B').2, mint('O', HEADER, &claims('B').replace("$T", &token)));
+        .account(&key('A').2, mint('O', HEADER, claims('A')))
+        .account(&key('B').2, mint('O', HEADER, &claims('B').replace("$T", &token)));
     let signer = if claims('U').contains("$K") { 'K' } else { 'A' };
     let user = match given('X') {
         Some(text) => text.to_owned(),
         None => mint(signer, given('H').unwrap_or(HEADER), claims('U')),
     };
     let _ = Creds::parse(&input.replace(' ', "\n"));
-    super::block_on(log_in(Options::default().with_operator(operator), user));
+    super::block_on(log_in(Options::default().operator(operator), user));
 }
 
 async fn log_in(options: Options, jwt: String) {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use gnatwire_jetstream_api::advisory::Action;
 use gnatwire_jetstream_api::{
-    AccountLimits, ApiError, ConsumerConfig, ConsumerInfo,
-    ErrorCode, Retention, Status, StreamConfig,
+    AccountLimits, ApiError, ConsumerConfig, ConsumerInfo, ErrorCode, Retention, Status,
+    StreamConfig,
 };
 use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::Filter;
@@ -17,18 +17,11 @@ use super::{Change, Consumers, Id};
 use crate::rules;
 use crate::turn::Turn;
 
-
-
 pub(super) fn store_failed(error: StoreError) -> ApiError {
     ErrorCode::StreamGeneral.with(error)
 }
 
-
 impl Consumers {
-
-
-
-
     /// Logs a consumer whose config is new, unless it can stay out of the log.
     pub(super) fn log_config(&mut self, id: Id, turn: &mut Turn<'_>) {
         let Some(consumer) = self.roster.get_mut(id) else { return };

@@ -16,7 +16,6 @@ pub struct Replica {
     entry: Entry,
 }
 
-
 impl Replica {
     pub(super) fn start(
         tenant: &Arc<Tenant>,

@@ -37,9 +37,7 @@ mod step;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gnatwire_jetstream_api::{
-    AccountLimits, ApiError, Compression, PubAckWriter, StreamConfig,
-};
+use gnatwire_jetstream_api::{AccountLimits, ApiError, Compression, PubAckWriter, StreamConfig};
 use gnatwire_store::{Sequence, State, Store, StoreError, Time};
 use gnatwire_subject::{Filter, Transform};
 
@@ -88,8 +86,6 @@ pub(crate) struct Owner<'a> {
     /// The most bytes that they let this stream hold.
     pub room: u64,
 }
-
-
 
 pub(crate) struct Stream {
     account: String,
@@ -292,7 +288,6 @@ impl Stream {
         self.config.duplicate_window.unwrap_or_default()
     }
 
-
     pub(crate) fn id_bytes(&self) -> u64 {
         self.dedupe.bytes()
     }
@@ -300,11 +295,6 @@ impl Stream {
     pub(crate) fn staging(&self) -> Staging {
         self.atomic.staging()
     }
-
-
-
-
-
 }
 
 /// A time as the API gives it.

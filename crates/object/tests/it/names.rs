@@ -11,7 +11,7 @@ async fn next(watch: &mut Watch) -> String {
         Event::Put(info) => format!("+{}", info.name()),
         Event::Deleted(info) => format!("-{}", info.name()),
         Event::CaughtUp => "mark".to_owned(),
-other => format!("{other:?}"),
+        other => format!("{other:?}"),
     }
 }
 

@@ -52,7 +52,7 @@ impl Parts {
         let account = self.dialect.names_account().then(|| token(1));
         let (subject, extra) = (token(2), self.present[1].then(|| token(3)));
         let mut interest = LinkInterest::new(subject, extra);
-(interest.origin, interest.account) = (origin, account);
+        (interest.origin, interest.account) = (origin, account);
         let line = Line::first_of(&self.text);
         match self.kind {
             0 => LinkFrame::Info(line),
@@ -70,8 +70,8 @@ impl Parts {
                 let message = MessageRef { subject, reply: extra, headers, payload };
                 let queues = Queues::new(&self.queues);
                 let mut message = LinkMessage::new(message);
-(message.origin, message.account, message.queues) = (origin, account, queues);
-LinkFrame::Message(message)
+                (message.origin, message.account, message.queues) = (origin, account, queues);
+                LinkFrame::Message(message)
             }
         }
     }

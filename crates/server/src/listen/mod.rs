@@ -11,9 +11,8 @@ use std::sync::Arc;
 use gnatwire_core::access::TlsSession;
 use gnatwire_core::{Arrival, Broker};
 use gnatwire_transport::{
-    Address, ClientCertificates, HandshakeError, HandshakeErrorKind, Listener, Stream,
-    TlsAcceptor, TlsOptions, TlsReload, WebSocketAcceptor, WebSocketError,
-    WebSocketOptions,
+    Address, ClientCertificates, HandshakeError, HandshakeErrorKind, Listener, Stream, TlsAcceptor,
+    TlsOptions, TlsReload, WebSocketAcceptor, WebSocketError, WebSocketOptions,
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -45,7 +44,6 @@ impl ListenOptions {
             })
     }
 }
-
 
 /// A port that the server has open.
 #[derive(Debug)]
@@ -177,7 +175,7 @@ impl Listeners {
             (Some(acceptor), Some(new)) if new.listen == acceptor.options().listen => {
                 if let (Some(acceptor), Some(tls)) = (acceptor.tls(), &new.tls) {
                     let prepared = acceptor.prepare(tls).map_err(WebSocketError::Tls);
-certificates.push(prepared.map_err(StartError::WebSocket)?);
+                    certificates.push(prepared.map_err(StartError::WebSocket)?);
                 }
                 Some(acceptor.with_options(new).map_err(StartError::WebSocket)?)
             }
@@ -187,7 +185,9 @@ certificates.push(prepared.map_err(StartError::WebSocket)?);
             _ if options.monitor != old.options.monitor => {
                 return Err(ReloadError::Fixed("http (the monitoring address)"));
             }
-            (Some(acceptor), Some(tls)) => certificates.push(acceptor.prepare(tls).map_err(StartError::Tls)?),
+            (Some(acceptor), Some(tls)) => {
+                certificates.push(acceptor.prepare(tls).map_err(StartError::Tls)?);
+            }
             (None, None) => {}
             _ => return Err(ReloadError::Fixed("https (monitoring over TLS)")),
         }

@@ -70,7 +70,7 @@ async fn a_bucket_written_by_async_nats_is_watched_in_process() {
     let mut next = async || match watch.next().await.unwrap().unwrap() {
         kv::Event::Entry(entry) => Some(entry.operation),
         kv::Event::CaughtUp => None,
-other => panic!("{other:?}"),
+        other => panic!("{other:?}"),
     };
     assert_eq!([next().await, next().await], [Some(kv::Operation::Put), None]);
     theirs.delete("k").await.unwrap();

@@ -8,9 +8,6 @@ use std::ops::Range;
 use self::chunk::{Chunk, SPAN, WORDS};
 use crate::format::fields::{Fields, put_numbers};
 
-
-
-
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SequenceSet {
     chunks: BTreeMap<u64, Chunk>,

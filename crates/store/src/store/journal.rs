@@ -25,8 +25,6 @@ pub(super) const BLOCK: u64 = 4096;
 /// Up to this size, a batch is quicker to sync over zeros even counting the time to write those.
 const SMALL_BATCH: u64 = 16 << 10;
 
-
-
 /// A batch that is complete, and where it goes. The first of a segment starts with the stamp.
 pub(super) struct Closed {
     pub(super) at: Position,
@@ -174,15 +172,7 @@ impl Journal {
     }
 }
 
-
-
 impl Store {
-
-
-
-
-
-
     /// The index that the open batch will have. Batches count from 1.
     pub fn open_index(&self) -> u64 {
         self.journal.closed + 1

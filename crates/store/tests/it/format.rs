@@ -21,7 +21,7 @@ fn message(seq: u64) -> (String, &'static [u8], String) {
         1 => format!("few.{}", seq % 3),
         _ => "many".to_owned(),
     };
-    (subject, if seq % 5 == 0 { HEADERS } else { b"" }, format!("<message {seq}>"))
+    (subject, if seq.is_multiple_of(5) { HEADERS } else { b"" }, format!("<message {seq}>"))
 }
 
 fn append(store: &mut Store, count: u64) {
@@ -29,7 +29,7 @@ fn append(store: &mut Store, count: u64) {
         let seq = store.state().last.0 + 1;
         let (subject, headers, payload) = message(seq);
         store.append(Time(seq), subject.as_bytes(), headers, payload.as_bytes()).unwrap();
-        if seq % 10 == 0 {
+        if seq.is_multiple_of(10) {
             store.end_batch();
         }
     }

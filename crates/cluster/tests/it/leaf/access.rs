@@ -73,9 +73,8 @@ async fn the_user_for_clients_without_credentials_is_not_for_leaves() {
     let hub = server("hub", listening()).await;
     let options = gnatwire_auth::Options::default().user(User::password("guest", "g"));
     let key = gnatwire_auth::ServerKey::generate();
-    let _auth = gnatwire_auth::Auth::start(&hub.broker, options.no_auth_user("guest"), key)
-        .await
-        .unwrap();
+    let _auth =
+        gnatwire_auth::Auth::start(&hub.broker, options.no_auth_user("guest"), key).await.unwrap();
     let mut stranger = server("stranger", dialling(to(&hub))).await;
     assert_eq!(dial_failure(&mut stranger).await, says("Authorization Violation"));
     leaf("guest", to(&hub).password("guest", "g")).await;

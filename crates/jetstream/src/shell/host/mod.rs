@@ -25,7 +25,6 @@ use crate::seam::{Log, Waker};
 use crate::stream::{Context, Input, Owner, Replica, Stream};
 use crate::{Quota, StreamReport};
 
-
 /// How long monitoring waits for a step to end.
 const LONGEST_LOOK: Duration = Duration::from_millis(250);
 
@@ -306,11 +305,6 @@ impl Host {
         send_unattached(&self.tenant.account, &answers.others);
         send_unattached(&self.tenant.account, &answers.for_pulls);
     }
-
-
-
-
-
 }
 
 fn waker(host: Weak<Host>) -> Waker {

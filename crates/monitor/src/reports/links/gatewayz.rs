@@ -6,9 +6,9 @@ use gnatwire_cluster::{LinkKind, LinkStats};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::reports::Listing;
 use super::{Link, LinkPort, own_gateway};
 use crate::params::Params;
+use crate::reports::Listing;
 use crate::{Monitor, format};
 
 /// What [`Monitor::gatewayz`] shows.

@@ -4,10 +4,10 @@ use gnatwire_cluster::{LinkKind, LinkStats};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::reports::Listing;
 use super::Link;
-use crate::params::Params;
 use crate::Monitor;
+use crate::params::Params;
+use crate::reports::Listing;
 
 /// What [`Monitor::leafz`] shows.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

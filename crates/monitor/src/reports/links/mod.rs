@@ -18,12 +18,6 @@ pub use self::routez::{Route, Routez, RoutezOptions};
 use super::{Listing, Subscription};
 use crate::{Monitor, format};
 
-
-
-
-
-
-
 /// What every kind of link has.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -68,11 +62,6 @@ pub struct Link {
     #[serde(skip_serializing_if = "format::is_default")]
     pub tls_cipher_suite: Option<String>,
 }
-
-
-
-
-
 
 /// Where a server listens for gateways or leaf nodes.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -123,13 +112,7 @@ pub struct LinkSummary {
     pub leafnodes: usize,
 }
 
-
-
-
 impl Monitor {
-
-
-
     pub(super) fn link_summary(&self) -> LinkSummary {
         let links = self.links();
         let cluster = |at: Address| ClusterPort {
@@ -207,7 +190,6 @@ impl Monitor {
             tls_cipher_suite: peer.tls.as_ref().map(|tls| tls.cipher.clone()),
         }
     }
-
 }
 
 fn own_gateway(links: &Links) -> Option<LinkPort> {

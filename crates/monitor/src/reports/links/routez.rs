@@ -4,9 +4,9 @@ use gnatwire_cluster::{LinkKind, LinkStats};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::reports::{Listing, Permission};
 use super::Link;
 use crate::params::Params;
+use crate::reports::{Listing, Permission};
 use crate::{Monitor, format};
 
 /// What [`Monitor::routez`] shows.

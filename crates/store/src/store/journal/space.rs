@@ -29,7 +29,12 @@ pub(in crate::store) struct Space {
 
 impl Space {
     /// If `end` is not yet allocated, allocates up to `ample`, or failing that just up to `end`.
-    pub(in crate::store) fn grow(&self, file: &dyn DiskFile, end: u64, ample: u64) -> io::Result<()> {
+    pub(in crate::store) fn grow(
+        &self,
+        file: &dyn DiskFile,
+        end: u64,
+        ample: u64,
+    ) -> io::Result<()> {
         let allocated = self.allocated.load(Relaxed);
         if end > allocated {
             // Where allocating means writing zeros, it must not race with a batch.
