@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use crate::json::{JsonError, is_default, read_over};
 
 /// What a server says about itself. Empty and false fields are left out of the JSON.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,39 +239,13 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// The JSON of a handshake cannot be read. It quotes none of it, as that may hold a credential.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum JsonError {
-    /// It is not a JSON object.
-    #[error("not a JSON object, at byte {0}")]
-    Syntax(usize),
-    /// A field has a value of the wrong type.
-    #[error("a JSON field has the wrong type")]
-    Type,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// Reads as leniently as Go does, which clients have come to rely on: keys in any case, `null` for
-/// "absent", and bad UTF-8 replaced.
-fn overlay<T: DeserializeOwned>(mut base: Map<String, Value>, json: &[u8]) -> Result<T, JsonError> {
-    let object: Option<Map<String, Value>> = serde_json::from_str(&String::from_utf8_lossy(json))
-        .map_err(|error| JsonError::Syntax(error.column()))?;
-    let fields = object.into_iter().flatten().filter(|(_, value)| !value.is_null());
-    base.extend(fields.map(|(key, value)| (key.to_ascii_lowercase(), value)));
-    serde_json::from_value(Value::Object(base)).map_err(|_| JsonError::Type)
-}
-
 impl Connect {
     /// Reads a later `CONNECT` of the same client, which changes only the fields that it names.
     pub fn updated(&self, json: &[u8]) -> Result<Self, JsonError> {
         let Ok(Value::Object(base)) = serde_json::to_value(self) else {
             return Err(JsonError::Type);
         };
-        overlay(base, json)
+        read_over(base, json)
     }
 }
 
@@ -279,7 +254,7 @@ macro_rules! json_line {
         impl $type {
             /// Reads the JSON of a frame. Unknown fields are ignored.
             pub fn from_json(json: &[u8]) -> Result<Self, JsonError> {
-                overlay(Map::new(), json)
+                read_over(Map::new(), json)
             }
 
             /// The JSON for a frame, on one line.

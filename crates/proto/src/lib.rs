@@ -36,6 +36,7 @@ mod field;
 mod grammar;
 mod handshake;
 mod headers;
+mod json;
 mod link;
 mod message;
 mod server_frame;
@@ -45,8 +46,11 @@ pub use decode::{DecodeError, Decoded, Limits};
 #[doc(hidden)]
 pub use field::TokenBuf;
 pub use field::{Line, Token};
-pub use handshake::{Connect, Info, JsonError, RequestInfo, Secret};
+pub use handshake::{Connect, Info, RequestInfo, Secret};
 pub use headers::{HeaderError, Headers};
+pub use json::JsonError;
+#[doc(hidden)]
+pub use json::check_json_parts;
 pub use link::{
     Dialect, LinkConnect, LinkFrame, LinkInfo, LinkInterest, LinkMessage, LinkRule, Queues,
 };

@@ -159,6 +159,7 @@ impl<'a> Parts<'a> {
 
 fn object(part: &str) -> Result<Value, &'static str> {
     let json = URL_SAFE_NO_PAD.decode(part).map_err(|_| "it is not base64")?;
+    gnatwire_proto::check_json_parts(&json).map_err(|_| "its JSON has too many parts")?;
     serde_json::from_slice(&json).map(Value::Object).map_err(|_| "it is not a JSON object")
 }
 

@@ -39,6 +39,7 @@ pub(crate) fn parse_bounded(body: &[u8]) -> Result<Value, ReadError> {
     if body.len() > MAX_REQUEST_BYTES {
         return Err(ReadError(format!("request is larger than {MAX_REQUEST_BYTES} bytes")));
     }
+    gnatwire_proto::check_json_parts(body).map_err(|error| ReadError(error.to_string()))?;
     parse(body)
 }
 

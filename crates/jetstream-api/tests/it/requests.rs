@@ -57,6 +57,12 @@ fn an_oversized_request_is_refused() {
 }
 
 #[test]
+fn a_request_of_very_many_parts_is_refused() {
+    let body = format!(r#"{{"x":[{}0]}}"#, r#"{"":0},"#.repeat(40_000));
+    assert!(complaint::<PurgeRequest>(&body).contains("over 32768 objects and lists"));
+}
+
+#[test]
 fn times_are_rfc_3339_from_the_first_day_to_the_last() {
     let read = |time: &str| {
         let body = json!({"pause_until": time}).to_string();

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use gnatwire_core::Message;
 use gnatwire_core::access::Permissions;
 use gnatwire_core::accounts::REQUEST_INFO;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -221,11 +221,12 @@ impl Voice {
 
     /// An in-process client has no user, and is told only its account.
     fn user(&self, account: &str, request: &Message) -> Answer {
-        let caller = request
-            .headers
-            .get(REQUEST_INFO)
-            .and_then(|text| serde_json::from_str::<Value>(text).ok());
-        let grant = caller.and_then(|caller| self.monitor.broker().grant(caller["id"].as_u64()?));
+        #[derive(Deserialize)]
+        struct Caller {
+            id: u64,
+        }
+        let caller = request.headers.get(REQUEST_INFO).map(serde_json::from_str::<Caller>);
+        let grant = caller.and_then(|caller| self.monitor.broker().grant(caller.ok()?.id));
         let mut info = json!({ "user": "", "account": account, "account_name": account });
         if let Some(grant) = grant.filter(|grant| grant.account == account) {
             info["user"] = grant.user.into();

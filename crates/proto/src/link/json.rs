@@ -1,10 +1,10 @@
 //! The JSON of `INFO` and `CONNECT` between servers.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Map;
 
-use crate::handshake::{JsonError, Secret};
+use crate::handshake::Secret;
+use crate::json::{JsonError, is_default, read_over};
 
 /// What a server says about itself on a link, or passes on about another. It has the fields of all
 /// three kinds of link; most are left out of the JSON when empty or false.
@@ -265,31 +265,12 @@ pub struct LinkConnect {
     pub remote_account: String,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// Reads as leniently as Go does: keys in any case, and `null` for "absent", at any depth.
-fn read<T: DeserializeOwned>(json: &[u8]) -> Result<T, JsonError> {
-    fn tidy(object: Map<String, Value>) -> Value {
-        let fields = object.into_iter().filter_map(|(key, value)| match value {
-            Value::Null => None,
-            Value::Object(inner) => Some((key.to_ascii_lowercase(), tidy(inner))),
-            value => Some((key.to_ascii_lowercase(), value)),
-        });
-        Value::Object(fields.collect())
-    }
-    let object = serde_json::from_str(&String::from_utf8_lossy(json))
-        .map_err(|error| JsonError::Syntax(error.column()))?;
-    serde_json::from_value(tidy(object)).map_err(|_| JsonError::Type)
-}
-
 macro_rules! json_line {
     ($type:ident, $operation:literal) => {
         impl $type {
             /// Reads the JSON of a frame. Unknown fields are ignored.
             pub fn from_json(json: &[u8]) -> Result<Self, JsonError> {
-                read(json)
+                read_over(Map::new(), json)
             }
 
             /// The JSON for a frame, on one line.
