@@ -28,7 +28,8 @@ pub struct Options {
     pub max_pending: usize,
     /// The most connections at once. In-process clients do not count. 65,536.
     pub max_connections: usize,
-    /// The most subscriptions on one connection. 1,048,576; nats-server's default is `None`.
+    /// The most subscriptions on one connection. 1,048,576; nats-server's default is `None`. Together
+    /// they may take 1 KiB of memory for each that is allowed, or 64 MiB if that is more.
     pub max_subscriptions: Option<NonZeroUsize>,
     /// The most tokens in a subscription's filter. Without it, `max_control_line` is the bound.
     pub max_subscription_tokens: Option<NonZeroUsize>,

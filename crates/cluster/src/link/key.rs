@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gnatwire_core::routing::Site;
+use gnatwire_core::routing::{Footprint, Site};
 use gnatwire_subject::Filter;
 
 /// A link may hold millions of these, so all but the filter is behind one pointer, which the plain
@@ -21,6 +21,10 @@ pub(super) struct Scope {
 }
 
 impl Key {
+    pub(super) fn footprint(&self) -> Footprint {
+        Footprint::of(&self.filter, self.longest_line() - self.filter.len())
+    }
+
     /// The most bytes in a line about it, whatever its weight.
     pub(super) fn longest_line(&self) -> usize {
         const PUNCTUATION: usize = "LS+     999999999\r\n".len();

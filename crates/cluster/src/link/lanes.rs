@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use gnatwire_core::access::{Gate, Screen};
-use gnatwire_core::routing::{Account, Attachment, Edit, Following, Membership, Site};
+use gnatwire_core::routing::{Account, Attachment, Edit, Following, Footprint, Membership, Site};
 use gnatwire_proto::{Token, TokenBuf};
 use gnatwire_subject::Filter;
 use tokio::time::Instant;
@@ -31,6 +31,7 @@ pub(super) struct Lanes {
     screen: Option<Screen>,
     gate: Option<Gate>,
     count: usize,
+    footprint: Footprint,
     /// How many of those are in lanes without an account.
     homeless: usize,
     /// Set once homeless interest has been dropped: the accounts that were there at the time.
@@ -68,6 +69,7 @@ impl Lanes {
             screen: None,
             gate: None,
             count: 0,
+            footprint: Footprint::default(),
             homeless: 0,
             whole_in: None,
             returns: Returns::default(),
@@ -139,9 +141,12 @@ impl Lanes {
         match old {
             Some(old) if old.weight == weight => return Ok(()),
             Some(_) => {}
-            None if self.count >= most => return Err(Reason::TooMuchInterest),
+            None if self.count >= most || !self.footprint.has_room(most) => {
+                return Err(Reason::TooMuchInterest);
+            }
             None => {
                 self.count += 1;
+                self.footprint += key.footprint();
                 self.homeless += usize::from(lane.home.is_none());
             }
         }
@@ -170,8 +175,10 @@ impl Lanes {
         site: Option<Site>,
     ) {
         let Some(lane) = self.lanes.get_mut(account) else { return };
-        let Some(want) = lane.wants.remove(&lane.scope.key(filter, queue, site)) else { return };
+        let key = lane.scope.key(filter, queue, site);
+        let Some(want) = lane.wants.remove(&key) else { return };
         self.count -= 1;
+        self.footprint -= key.footprint();
         if lane.wants.capacity() > 64.max(8 * lane.wants.len()) {
             lane.wants.shrink_to(2 * lane.wants.len());
         }

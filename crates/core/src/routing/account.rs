@@ -91,7 +91,9 @@ impl Account {
             receiver.close();
         }
         let (by_sid, screen) = Default::default();
-        let key = table.receivers.insert(Attached { receiver, kind, by_sid, screen, bridge });
+        let footprint = Default::default();
+        let key =
+            table.receivers.insert(Attached { receiver, kind, by_sid, footprint, screen, bridge });
         Attachment { account: Arc::clone(self), key, kind }
     }
 

@@ -131,9 +131,10 @@ impl Edit<'_> {
         ended
     }
 
-    /// The number of subscriptions that the receiver has.
-    pub fn count(&self) -> usize {
-        self.table.receivers[self.key].by_sid.len()
+    /// Whether a receiver that may have `most` subscriptions has room for another.
+    pub(crate) fn has_room(&self, most: usize) -> bool {
+        let receiver = &self.table.receivers[self.key];
+        receiver.by_sid.len() < most && receiver.footprint.has_room(most)
     }
 }
 

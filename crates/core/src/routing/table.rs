@@ -13,7 +13,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::queue_group::Group;
-use super::{Bridge, Follower, Interest, Kind, Membership, Receiver, Site};
+use super::{Bridge, Follower, Footprint, Interest, Kind, Membership, Receiver, Site};
 use crate::access::Screen;
 use crate::accounts::Ingress;
 use crate::stats::SubscriptionInfo;
@@ -53,6 +53,7 @@ pub(super) struct Attached {
     pub(super) receiver: Arc<dyn Receiver>,
     pub(super) kind: Kind,
     pub(super) by_sid: HashMap<TokenBuf, SubscriptionKey>,
+    pub(super) footprint: Footprint,
     pub(super) screen: Option<Screen>,
     /// What takes its deliveries, if they are for another account.
     pub(super) bridge: Option<Arc<dyn Bridge>>,
@@ -81,6 +82,13 @@ impl Subscription {
             limit: self.limit.map(NonZeroU64::get),
             connection,
         }
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::of(
+            &self.filter,
+            self.sid.as_token().len() + self.queue_name().map_or(0, str::len),
+        )
     }
 
     pub(super) fn queue_name(&self) -> Option<&str> {
@@ -135,6 +143,7 @@ impl Table {
         let delivered = AtomicU64::new(0);
         let subscription =
             Subscription { receiver, sid, filter, queue, site, delivered, limit: None, position };
+        self.receivers[receiver].footprint += subscription.footprint();
         for (_, follower) in &self.followers {
             follower.added(self.interest(&subscription));
         }
@@ -146,6 +155,7 @@ impl Table {
         let subscription = self.subscriptions.remove(key);
         let Subscription { receiver, ref sid, ref filter, ref queue, position, .. } = subscription;
         self.receivers[receiver].by_sid.remove(sid);
+        self.receivers[receiver].footprint -= subscription.footprint();
         for (_, follower) in &self.followers {
             follower.removed(self.interest(&subscription));
         }

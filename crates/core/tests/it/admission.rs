@@ -184,3 +184,13 @@ async fn a_handshake_holds_a_place_among_the_connections() {
     assert_eq!(broker.closed_connections()[0].closed.unwrap().1, CloseReason::TlsHandshake);
     Wire::login(&broker, "", "").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn long_subscriptions_are_refused_by_their_memory_until_some_end() {
+    let broker = broker(|options| options.max_subscriptions = 10_000.try_into().ok());
+    let mut client = Wire::login(&broker, "", "").await;
+    let subscribe = |sid: usize| format!("SUB {}a {sid}\r\n", "a.".repeat(254));
+    let refusals = client.ask(String::from_iter((0..2_000).map(subscribe))).await;
+    assert_eq!(refusals, ["-ERR 'maximum subscriptions exceeded'"; 17]);
+    assert!(client.ask(format!("UNSUB 0\r\n{}", subscribe(0))).await.is_empty());
+}

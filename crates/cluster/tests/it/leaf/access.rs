@@ -150,6 +150,20 @@ async fn a_subscription_beyond_the_limit_is_refused_and_the_link_stays() {
 }
 
 #[tokio::test]
+async fn long_subscriptions_are_refused_by_their_memory_until_some_end() {
+    let mut grant = Grant::default();
+    grant.max_subscriptions = Some(100);
+    let (hub, _oracle) = judged_hub(grant).await;
+    let mut leaf = admitted(&hub, r#""name":"l""#).await;
+    let long = |last: usize| format!("{}{last}", "a.".repeat(32_000));
+    leaf.send(&String::from_iter((0..16).map(|last| format!("LS+ {}\n", long(last))))).await;
+    leaf.send("LS+ b\n").await;
+    leaf.find(|line| line == "-ERR 'maximum subscriptions exceeded by \"b\"'").await;
+    leaf.exchange(&format!("LS- {}\nLS+ c\n", long(0))).await;
+    assert!(hub.interest().contains(&"$G c".to_owned()));
+}
+
+#[tokio::test]
 async fn a_leafs_subjects_are_bounded_by_max_control_line() {
     let hub = server("hub", listening()).await;
     let mut leaf = admitted(&hub, r#""name":"l""#).await;

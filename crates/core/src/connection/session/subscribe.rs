@@ -68,7 +68,7 @@ impl Session {
         let filter = Filter::new(text(filter)?).map_err(|_| Refusal::InvalidSubject)?;
         let queue = queue.map(text).transpose()?.and_then(Membership::new);
         self.guard.check_subscribe(&filter, queue.as_ref().map(Membership::name), &self.options)?;
-        if edit.count() >= self.admission.max_subscriptions {
+        if !edit.has_room(self.admission.max_subscriptions) {
             return Err(Refusal::TooMany);
         }
         edit.subscribe(sid, filter, queue);
