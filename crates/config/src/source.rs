@@ -8,6 +8,8 @@ use crate::Location;
 
 /// The most characters shown on each side of a mistake. JSON may be one very long line.
 const CONTEXT: usize = 50;
+/// The most bytes that are looked at for those. A long secret is shown as three characters.
+const REACH: usize = 16 << 10;
 const MASK: &str = "***";
 
 /// Sources are numbered in the order in which they were opened.
@@ -41,54 +43,59 @@ pub(crate) struct Excerpt {
 }
 
 #[derive(Default)]
-pub(crate) struct Sources(Vec<Source>);
+pub(crate) struct Sources {
+    all: Vec<Source>,
+    /// How many entries and list items have been read from them.
+    pub(crate) elements: usize,
+}
 
 impl Sources {
     pub(crate) fn add(&mut self, name: &str, text: Arc<str>) -> SourceId {
-        self.0.push(Source { name: name.to_owned(), text: Some(text), ..Source::default() });
-        SourceId(self.0.len() - 1)
+        self.all.push(Source { name: name.to_owned(), text: Some(text), ..Source::default() });
+        SourceId(self.all.len() - 1)
     }
 
     /// Adds a source that has no lines to point at.
     pub(crate) fn add_name(&mut self, name: &str) -> Span {
-        self.0.push(Source { name: name.to_owned(), ..Source::default() });
-        Span { source: SourceId(self.0.len() - 1), start: 0, end: 0 }
+        self.all.push(Source { name: name.to_owned(), ..Source::default() });
+        Span { source: SourceId(self.all.len() - 1), start: 0, end: 0 }
     }
 
     pub(crate) fn hide(&mut self, id: SourceId, ranges: Vec<Range<usize>>) {
-        self.0[id.0].hidden = ranges;
+        self.all[id.0].hidden = ranges;
     }
 
     /// Lets a value be shown, now that its place in the tree says that it is no secret.
     pub(crate) fn reveal(&mut self, span: Span) {
-        self.0[span.source.0].revealed.insert((span.start, span.end));
+        self.all[span.source.0].revealed.insert((span.start, span.end));
     }
 
     /// Masks what the parser took for harmless, such as a key.
     #[cfg(feature = "auth")]
     pub(crate) fn conceal(&mut self, span: Span) {
-        self.0[span.source.0].hidden.push(span.start..span.end);
+        self.all[span.source.0].hidden.push(span.start..span.end);
     }
 
     /// Whether it stands for a flag, and not for a place in a file.
     pub(crate) fn is_name(&self, span: Span) -> bool {
-        self.0[span.source.0].text.is_none()
+        self.all[span.source.0].text.is_none()
     }
 
     pub(crate) fn name(&self, span: Span) -> &str {
-        &self.0[span.source.0].name
+        &self.all[span.source.0].name
     }
 
     /// Where `span` starts, and its first line as it may be shown.
     pub(crate) fn locate(&self, span: Span) -> Option<(Location, Excerpt)> {
-        let source = &self.0[span.source.0];
+        let source = &self.all[span.source.0];
         let (before, after) = source.text.as_ref()?.split_at_checked(span.start)?;
         let head = before.rsplit('\n').next()?;
         let tail = after.split('\n').next()?;
         let location =
             Location { line: before.matches('\n').count() + 1, column: head.chars().count() + 1 };
 
-        let end = span.start + tail.len();
+        let head = &head[head.ceil_char_boundary(head.len().saturating_sub(REACH))..];
+        let end = span.start + tail.floor_char_boundary(REACH);
         let mark_end = span.end.min(end);
         let head = source.masked(span.start - head.len()..span.start);
         let marked = source.masked(span.start..mark_end);
@@ -110,7 +117,8 @@ impl Source {
         let text = self.text.as_deref().and_then(|text| text.get(range.clone())).unwrap_or("");
         let mut hidden = vec![false; text.len()];
         let is_secret = |part: &&Range<usize>| !self.revealed.contains(&(part.start, part.end));
-        for secret in self.hidden.iter().filter(is_secret) {
+        let overlaps = |part: &&Range<usize>| part.start < range.end && range.start < part.end;
+        for secret in self.hidden.iter().filter(overlaps).filter(is_secret) {
             let within = |offset: usize| offset.clamp(range.start, range.end) - range.start;
             if let Some(part) = hidden.get_mut(within(secret.start)..within(secret.end)) {
                 part.fill(true);

@@ -14,6 +14,8 @@ use super::token::{self, Token};
 use crate::diagnostic::{Problem, Report};
 use crate::source::{SourceId, Span};
 
+/// The most entries and list items in a file with its includes. Each takes some 100 bytes.
+const MOST_ELEMENTS: usize = 2 << 20;
 const QUOTE_IT: &str = "quote a value that holds a space or any of , ; ] }";
 
 pub(super) struct Expression {
@@ -87,7 +89,7 @@ impl<'a> Parser<'a> {
     fn top_level(&mut self) -> Parsed<Vec<Item>> {
         let mut items = Vec::new();
         loop {
-            self.skip_separators();
+            self.next_element()?;
             match self.peek() {
                 None => return Ok(items),
                 // JSON's outer braces.
@@ -125,7 +127,7 @@ impl<'a> Parser<'a> {
         self.depth += 1;
         let mut elements = Vec::new();
         loop {
-            self.skip_separators();
+            self.next_element()?;
             match self.peek() {
                 Some(c) if c == closer => break,
                 None | Some('}' | ']') => {
@@ -191,7 +193,8 @@ impl<'a> Parser<'a> {
 
     /// A comment mark with no space after it starts a value, as in `token: #a1`.
     fn at_value(&self) -> bool {
-        token::bare_value(self.rest).is_ok_and(|(_, word)| word != "#" && word != "//")
+        let start = &self.rest[..self.rest.ceil_char_boundary(3)];
+        token::bare_value(start).is_ok_and(|(_, word)| word != "#" && word != "//")
     }
 
     fn missing_value(&mut self, key: Span) {
@@ -350,11 +353,18 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn skip_separators(&mut self) {
+    /// Skips separators, and counts what follows them.
+    fn next_element(&mut self) -> Parsed<()> {
         self.skip_gap();
         while self.take(token::separator).is_some() {
             self.skip_gap();
         }
+        self.report.sources.elements += usize::from(!matches!(self.peek(), None | Some(']' | '}')));
+        if self.report.sources.elements > MOST_ELEMENTS {
+            let message = format!("a configuration may have at most {MOST_ELEMENTS} values");
+            return Err(Problem::new(self.take_char(), message));
+        }
+        Ok(())
     }
 
     fn take(&mut self, token: fn(&'a str) -> Token<'a>) -> Option<&'a str> {

@@ -29,6 +29,11 @@ fn size_is_bounded() {
 }
 
 #[test]
+fn the_number_of_values_is_bounded() {
+    assert_one_error(&refuse(&"{}".repeat((2 << 20) + 1)), "at most 2097152 values");
+}
+
+#[test]
 fn includes_are_bounded_in_depth_and_number() {
     let names: Vec<String> = (0..20).map(|n| n.to_string()).collect();
     let deep: Vec<_> = names.windows(2).map(|n| (&*n[0], format!("include {}", n[1]))).collect();
