@@ -1,6 +1,7 @@
 //! Opening a log: the last checkpoint, then the batches after it, then whatever a crash left behind.
 
 pub(super) mod batches;
+mod window;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::format::batch::{Header, Position};
 use crate::format::{Magic, STAMP_LEN};
 use crate::{BadNote, Sequence, StoreError};
 use batches::{Batch, Condition, Suspects, Verdict, judge};
+use window::Window;
 
 /// Gets the caller's own state back when a log is opened: first each blob of the last checkpoint, in
 /// the order of their keys, then each note since. `()` ignores them all.
@@ -183,35 +185,52 @@ impl Recovery<'_> {
         let Some(file) = if_present(self.files.open(&name))? else { return Ok(Vec::new()) };
         let bytes = read_rest(&*file, at.offset)?;
         if at.offset == 0 {
-            // A damaged stamp is no loss: the checksums of what follows hold the log and the segment.
-            Magic::Segment.check(&bytes, self.files.id, &self.files.dir.join(name))?;
+            self.check_stamp(at.segment, &bytes)?;
         }
         Ok(bytes)
+    }
+
+    /// A damaged stamp is no loss: the checksums of what follows hold the log and the segment.
+    fn check_stamp(&self, segment: u64, bytes: &[u8]) -> Result<(), StoreError> {
+        let path = self.files.dir.join(segment_name(segment, Part::Data));
+        Magic::Segment.check(bytes, self.files.id, &path).map(drop)
     }
 
     /// Applies batches until the log ends, is cut, or has reached `up_to`.
     fn fold(&mut self) -> Result<(), StoreError> {
         let (mut base, mut previous_end) = (self.store.journal.tail, None);
         loop {
-            let bytes = self.read(base)?;
+            let file = if_present(self.files.open(&segment_name(base.segment, Part::Data)))?;
+            let mut window = Window::new(file.as_deref())?;
+            if file.is_some() && base.offset == 0 {
+                self.check_stamp(base.segment, window.get(0, STAMP_LEN as u64)?)?;
+            }
+
             let mut at = Position { offset: base.offset.max(STAMP_LEN as u64), ..base };
             loop {
                 let index = self.store.journal.closed + 1;
                 if index > self.up_to {
                     return Ok(());
                 }
-                let rest = bytes.get((at.offset - base.offset) as usize..).unwrap_or_default();
-                let found = Batch::read(rest, at, index, self.store.last + 1, self.files.salt);
+                let (next_seq, salt) = (self.store.last + 1, self.files.salt);
+                let found = Batch::read(window.batch(at, salt)?, at, index, next_seq, salt);
+                if let Some(batch) = found.filter(|batch| batch.condition() == Condition::Intact) {
+                    at.offset = self.apply(&batch, at)?;
+                    continue;
+                }
+                let size = window.size().max(base.offset);
+                let rest = window.rest(at.offset)?;
+                let found = Batch::read(rest, at, index, next_seq, salt);
                 let condition = found.as_ref().map_or(Condition::Missing, Batch::condition);
                 let goes_on =
                     condition == Condition::Missing && self.present.contains(&(at.segment + 1));
-                if goes_on && (is_zero(rest) || self.starts_with(at.segment + 1, index)?) {
+                if goes_on && (rest.is_empty() || self.starts_with(at.segment + 1, index)?) {
                     break;
                 }
                 let synced = condition != Condition::Intact && self.was_synced(index, rest, at)?;
                 if self.store.has_peers && condition != Condition::Intact {
                     let torn = found.is_none_or(|batch| batch.looks_torn(rest, at.offset));
-                    let size = base.offset + bytes.len() as u64;
+
                     self.lost_tail = synced || !torn || !self.is_own_size(size, at);
                     return Ok(());
                 }
@@ -219,7 +238,7 @@ impl Recovery<'_> {
                     (Verdict::Apply, Some(batch)) => at.offset = self.apply(&batch, at)?,
                     (Verdict::Stop(why), _) => {
                         // If this segment starts with a later batch, the one before has lost its end.
-                        let first = Header::scan(&bytes, base, self.files.salt).next();
+                        let first = Header::scan(&self.read(base)?, base, salt).next();
                         let starts_later = first.is_some_and(|(offset, header)| {
                             offset == STAMP_LEN as u64 && header.index > index
                         });
@@ -304,7 +323,7 @@ impl Recovery<'_> {
 
         let mut size = 0;
         if let Some(file) = if_present(files.open(&segment_name(tail.segment, Part::Data)))? {
-            let ragged = !is_zero(&read_rest(&*file, tail.offset)?);
+            let ragged = !Window::new(Some(&*file))?.is_zero_from(tail.offset)?;
             if ragged {
                 let (log, last) = (files.dir.display(), journal.closed);
                 tracing::warn!(%log, last, "cut off the end of the log, which was not committed");
@@ -378,9 +397,4 @@ impl Recovery<'_> {
         (store.upkeep.stirred, store.upkeep.review_due) = (true, true);
         self.store
     }
-}
-
-fn is_zero(bytes: &[u8]) -> bool {
-    const ZEROS: [u8; 4096] = [0; 4096];
-    bytes.chunks(ZEROS.len()).all(|chunk| *chunk == ZEROS[..chunk.len()])
 }

@@ -1,18 +1,19 @@
-//! Scattered reads from a device that is slow to answer.
+//! What the store asks of a device: scattered reads from a slow one, and how much at once.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gnatwire_store::{Disk, DiskFile, Folder, MemoryDisk, Sequence};
 use parking_lot::Mutex;
 
 use crate::rig::{ID, payload, publish, small};
 
-/// Only the places that have been asked for before are at hand.
+/// Only the places that have been asked for before are at hand. It notes its longest read.
 #[derive(Debug, Clone, Default)]
-struct ColdDisk(MemoryDisk, Arc<Mutex<BTreeSet<(PathBuf, u64)>>>);
+struct ColdDisk(MemoryDisk, Arc<Mutex<BTreeSet<(PathBuf, u64)>>>, Arc<AtomicUsize>);
 
 #[derive(Debug)]
 struct ColdFile(Arc<dyn DiskFile>, PathBuf, ColdDisk);
@@ -52,6 +53,7 @@ impl DiskFile for ColdFile {
         self.0.size()
     }
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        self.2.2.fetch_max(buffer.len(), Relaxed);
         self.0.read_at(offset, buffer)
     }
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -91,4 +93,22 @@ fn a_load_tells_that_it_waited_and_one_that_was_prefetched_does_not_wait() {
         assert_eq!(payload(&mut store, seq).unwrap(), seq.to_le_bytes());
     }
     assert!(!store.has_waited());
+}
+
+#[test]
+fn opening_reads_no_more_at_once_than_the_largest_batch() {
+    let disk = ColdDisk::default();
+    let open = || Folder::open(Arc::new(disk.clone()), "/data".as_ref(), Default::default());
+    let mut store = open().unwrap().create(ID).unwrap();
+    let sizes = || [100, 50_000, 200_000].into_iter().cycle().take(45);
+    for size in sizes() {
+        publish(&mut store, "a", &vec![7; size]).unwrap();
+        store.commit().unwrap();
+    }
+    drop(store);
+    let mut store = open().unwrap().open_log(ID, None, &mut ()).unwrap();
+    assert!((200_000..201_000).contains(&disk.2.load(Relaxed)), "{:?}", disk.2);
+    for (seq, size) in (1..).zip(sizes()) {
+        assert_eq!(payload(&mut store, seq).unwrap(), vec![7; size]);
+    }
 }

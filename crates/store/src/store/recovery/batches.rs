@@ -163,7 +163,7 @@ impl<'a> Batch<'a> {
         let Some(bytes) = bytes.get(..self.header.batch_len()) else { return true };
         let (body, trailer) = bytes.split_at(bytes.len() - HEADER_LEN);
         let (first, rest) = body.split_at(body.len().min(SECTOR - offset as usize % SECTOR));
-        [first, trailer].into_iter().chain(rest.chunks(SECTOR)).any(super::is_zero)
+        [first, trailer].into_iter().chain(rest.chunks(SECTOR)).any(super::window::is_zero)
     }
 
     /// The sequences that it gave out and has no intact message for: as many as its damaged bytes could
