@@ -33,7 +33,7 @@ fn with_memory(server: &ServerProcess, times: &[(Measure, f64)]) -> Result<Readi
 /// Each has a subscription. A message goes to 100 scattered ones at a time.
 pub(super) fn connections(contender: &Contender, count: u64) -> Result<Readings> {
     const MESSAGES: u64 = 100_000;
-    allow_open_files(count + 100)?;
+    allow_open_files(count + 200)?;
     contender.with_server(None, |server| {
         let started = Instant::now();
         let mut all = (0..count)

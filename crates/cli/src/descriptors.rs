@@ -1,5 +1,33 @@
 //! The limit on open files, which is also the limit on connections.
 
+use gnatwire::Options;
+
+/// Kept from clients: the stores' 132, and some for ports, links and monitoring.
+const RESERVED: usize = 192;
+
+/// Lowers the default `max_connections` to what the limit can hold. A client too many is then told
+/// so, where it would otherwise wait, and starve the stores and the health probe.
+pub(crate) fn fit_connections(options: &mut Options) {
+    let Some(limit) = limit() else { return };
+    let room = limit - RESERVED.min(limit / 2);
+    if options.max_connections == Options::default().max_connections
+        && options.max_connections > room
+    {
+        tracing::info!("With a limit of {limit} open files, max_connections is {room}");
+        options.max_connections = room;
+    }
+}
+
+#[cfg(unix)]
+fn limit() -> Option<usize> {
+    rustix::process::getrlimit(rustix::process::Resource::Nofile).current?.try_into().ok()
+}
+
+#[cfg(not(unix))]
+fn limit() -> Option<usize> {
+    None
+}
+
 /// Raises the soft limit, often 1,024, to the hard one. Go's runtime does this for nats-server.
 #[cfg(unix)]
 pub(crate) fn raise_limit() {

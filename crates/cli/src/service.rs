@@ -54,6 +54,7 @@ impl Service<'_> {
         }
         self.log_warnings();
         descriptors::raise_limit();
+        descriptors::fit_connections(&mut self.config.broker);
         tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
             .thread_name("gnatwire")
@@ -130,10 +131,11 @@ impl Service<'_> {
         if self.settings.file.is_none() {
             bail!("the server was started without a file (-c)");
         }
-        let next = self.settings.load().map_err(|error| {
+        let mut next = self.settings.load().map_err(|error| {
             let mistakes: Vec<String> = error.diagnostics().iter().map(|d| d.to_string()).collect();
             anyhow!(mistakes.join(" | "))
         })?;
+        descriptors::fit_connections(&mut next.broker);
         let output = Output::open(&next.process.log)?;
         let files = self.files.stage(&next, server)?;
         if let Err(error) = server.reload(Server::builder().config(&next)).await {

@@ -1,6 +1,7 @@
 //! Running out of file descriptors.
 #![cfg(target_os = "linux")]
 
+use std::io::Read;
 use std::net::{SocketAddr, TcpStream};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -11,7 +12,7 @@ use rustix::process::Signal;
 use crate::harness::{Folder, LOOPBACK, PROGRAM, Process, eventually};
 
 const LIMIT: usize = 64;
-const CONF: &str = "ports_file_dir: ., http: 127.0.0.1:-1, ";
+const CONF: &str = "ports_file_dir: ., http: 127.0.0.1:-1, max_connections: 1000, ";
 
 /// With a hard limit, which the server cannot raise. Returns its ports for clients and monitoring.
 fn start(folder: &Folder) -> (Process, SocketAddr, SocketAddr) {
@@ -34,6 +35,17 @@ fn exhaust(server: &mut Process, clients: SocketAddr) -> Vec<TcpStream> {
     let crowd = (0..LIMIT).map(|_| TcpStream::connect(clients).unwrap()).collect();
     server.await_line("Too many open files");
     crowd
+}
+
+#[test]
+fn by_default_clients_are_refused_before_they_take_the_last_descriptor() {
+    let folder = Folder::with("ports_file_dir: ., http: 127.0.0.1:-1");
+    let (server, clients, monitor) = start(&folder);
+    let _crowd: Vec<_> = (0..LIMIT / 2).map(|_| server.connect()).collect();
+    let mut told = String::new();
+    TcpStream::connect(clients).unwrap().read_to_string(&mut told).unwrap();
+    assert!(told.ends_with("-ERR 'maximum connections exceeded'\r\n"), "{told}");
+    http_get(monitor, "/healthz").unwrap();
 }
 
 #[test]
