@@ -2,7 +2,7 @@
 //!
 //! A period's level is the 90th percentile of its samples: near the top of a log's sawtooth, and
 //! deaf to a brief peak. The highest level of periods 4 to 6 may pass the highest of periods 2 and 3
-//! by a tenth, and an allowance. A process that is restarted in period 6 is judged without it.
+//! by a tenth, and an allowance. A process that is restarted in periods 2 and 6 is judged without them.
 
 use std::fs;
 use std::path::Path;
@@ -86,15 +86,16 @@ impl Levels {
             for server in 0..SERVERS {
                 let levels: Vec<_> = self.0.iter().map(|it| level(it, server, resource)).collect();
                 let goes_on = resource.outlives_process || !RESTARTED[5].contains(&server);
-                let allowed = highest(&levels[1..3]) * 1.1 + resource.allowance;
-                let has_risen = highest(&levels[3..if goes_on { 6 } else { 5 }]) > allowed;
+                let (early, late) = if goes_on { (1..3, 3..6) } else { (2..3, 3..5) };
+                let allowed = highest(&levels[early]) * 1.1 + resource.allowance;
+                let has_risen = highest(&levels[late]) > allowed;
                 let name = format!("{} {}", ProcessCluster::name(server), resource.name);
                 let cells: String = levels.iter().map(|level| format!("{level:7.1}")).collect();
                 println!("{name:15}{cells}{allowed:9.1}{}", if has_risen { "  rises" } else { "" });
                 risen.extend(has_risen.then_some(name));
             }
         }
-        if let (Some(first), Some(last)) = (self.0[1].first(), self.0[4].last()) {
+        if let (Some(first), Some(last)) = (self.0[2].first(), self.0[4].last()) {
             let cpu = |it: &Moment| it.servers.iter().map(|it| it.usage.cpu).sum::<Duration>();
             let share = |used: Duration| 100.0 * used.div_duration_f64(last.at - first.at);
             let (servers, clients) = (cpu(last) - cpu(first), last.driver_cpu - first.driver_cpu);

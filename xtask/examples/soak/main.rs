@@ -38,8 +38,9 @@ use crate::rounds::Rounds;
 /// The cluster's servers are numbered from 0, and the leaf comes after them.
 const HUBS: usize = 3;
 const SERVERS: usize = HUBS + 1;
-/// The run has six equal periods. These servers are restarted in each.
-const RESTARTED: [Range<usize>; 6] = [0..SERVERS, 0..0, 0..0, 0..0, 0..0, 1..SERVERS];
+/// The run has six equal periods. These servers are restarted in each. The first server gains clients
+/// and streams whenever its peers restart, so it has that load in an early period and a late one.
+const RESTARTED: [Range<usize>; 6] = [0..SERVERS, 1..SERVERS, 0..0, 0..0, 0..0, 1..SERVERS];
 /// In less, the logs do not go through enough segments to show their level.
 const FEWEST_MINUTES_JUDGED: u32 = 30;
 const DOWNTIME: Duration = Duration::from_secs(2);
