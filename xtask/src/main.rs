@@ -2,10 +2,12 @@
 
 mod bench;
 mod chaos;
+mod features;
 mod fuzz;
 mod install;
 mod interop;
 mod job;
+mod release;
 mod sim;
 mod soak;
 mod workspace;
@@ -57,6 +59,10 @@ enum Task {
     },
     /// Fuzz the parsers with libFuzzer. Needs a C++ compiler.
     Fuzz(fuzz::Options),
+    /// Lint each package with each of its features alone.
+    Features,
+    /// Package the crates, then install and use them from outside, and from a git URL too.
+    Release(release::Options),
     /// Install pinned tools under target/tools, and print where each is.
     Install {
         #[arg(required = true)]
@@ -74,6 +80,8 @@ fn main() -> Result<ExitCode> {
         Task::Chaos { args } => chaos::run(&workspace, &args)?,
         Task::Soak { args } => soak::run(&workspace, &args)?,
         Task::Fuzz(options) => fuzz::run(&workspace, &options)?,
+        Task::Features => features::run(&workspace)?,
+        Task::Release(options) => release::run(&workspace, &options)?,
         Task::Install { tools } => {
             for tool in tools {
                 println!("{}", tool.install(&workspace)?.display());

@@ -13,6 +13,26 @@ use crate::job;
 pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) target: PathBuf,
+    pub(crate) packages: Vec<Package>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Package {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    /// All but `default`.
+    pub(crate) features: Vec<String>,
+}
+
+impl Package {
+    fn read(package: &Value) -> Option<Self> {
+        let features = package["features"].as_object()?.keys().filter(|name| *name != "default");
+        Some(Self {
+            name: package["name"].as_str()?.to_owned(),
+            version: package["version"].as_str()?.to_owned(),
+            features: features.cloned().collect(),
+        })
+    }
 }
 
 impl Workspace {
@@ -25,12 +45,19 @@ impl Workspace {
                 .map(PathBuf::from)
                 .with_context(|| format!("cargo gave no {key}"))
         };
-        Ok(Self { root: path("workspace_root")?, target: path("target_directory")? })
+        let packages = metadata["packages"].as_array();
+        let packages = packages.and_then(|all| all.iter().map(Package::read).collect());
+        let packages = packages.context("cargo gave no packages")?;
+        Ok(Self { root: path("workspace_root")?, target: path("target_directory")?, packages })
     }
 
     /// Runs `cargo build` with `args`.
     pub(crate) fn build(&self, args: &[&str]) -> Result<()> {
-        job::run(cargo().arg("build").args(args).current_dir(&self.root))
+        self.cargo("build", args)
+    }
+
+    pub(crate) fn cargo(&self, command: &str, args: &[&str]) -> Result<()> {
+        job::run(cargo().arg(command).args(args).current_dir(&self.root))
     }
 
     /// Builds the debug server, and the programs in xtask's `examples`. Naming the whole workspace
@@ -50,7 +77,7 @@ pub(crate) fn executable(name: &str) -> String {
     format!("{name}{}", env::consts::EXE_SUFFIX)
 }
 
-fn cargo() -> Command {
+pub(crate) fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // `cargo run` sets these for xtask. Some build scripts watch them, and would run again.
     for (name, _) in env::vars_os() {

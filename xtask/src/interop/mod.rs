@@ -40,6 +40,9 @@ pub(crate) struct Options {
     /// [default: gnatwire, and both for transcripts and jetstream]
     #[arg(long)]
     server: Option<Server>,
+    /// The gnatwire binary, such as an installed one [default: a debug build]
+    #[arg(long, value_name = "PATH")]
+    program: Option<PathBuf>,
     /// The seeds of the histories and restarts suites: N, or FROM..TO
     #[arg(long, default_value = "0..40", value_parser = histories::parse_seeds)]
     seeds: Range<u64>,
@@ -95,7 +98,7 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
         let used: Vec<_> =
             suites.iter().filter(|(suite, _)| options.uses(server, *suite)).collect();
         if !used.is_empty() {
-            runs.push((server, server.program(workspace)?, used));
+            runs.push((server, server.program(workspace, options)?, used));
         }
     }
 
@@ -127,12 +130,13 @@ impl Options {
 }
 
 impl Server {
-    fn program(self, workspace: &Workspace) -> Result<PathBuf> {
+    fn program(self, workspace: &Workspace, options: &Options) -> Result<PathBuf> {
         match self {
             Self::NatsServer => Tool::NatsServer.install(workspace),
             Self::Gnatwire => {
                 workspace.build_debug()?;
-                Ok(workspace.binary("debug", "gnatwire"))
+                let built = workspace.binary("debug", "gnatwire");
+                Ok(std::path::absolute(options.program.as_ref().unwrap_or(&built))?)
             }
         }
     }

@@ -46,6 +46,7 @@ fn a_package_is_named_after_its_folder() {
     for package in packages::all() {
         let folder: Vec<_> = package.folder.iter().map(|part| part.to_str().unwrap()).collect();
         let expected = match folder[..] {
+            [] => "gnatwire-cli".to_owned(),
             ["crates", "server"] => "gnatwire".to_owned(),
             ["xtask"] => "xtask".to_owned(),
             ["crates", name] | [name @ ("examples" | "benches")] => format!("gnatwire-{name}"),

@@ -3,4 +3,5 @@
 
 mod layers;
 mod layout;
+mod manual;
 mod packages;

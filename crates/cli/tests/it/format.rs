@@ -197,7 +197,7 @@ fn copy(from: &Path, to: &Path) {
 }
 
 fn version_1() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/cli/tests/format-1")
 }
 
 fn check_lone(folder: &Folder) {

@@ -25,7 +25,7 @@ fn each_config_of_the_manual_loads() {
         ("HOSTNAME", "one".to_owned()),
     ];
     let mut count = 0;
-    for page in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs")).unwrap() {
+    for page in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs")).unwrap() {
         let text = fs::read_to_string(page.unwrap().path()).unwrap_or_default();
         for (block, _) in text.split("```conf\n").skip(1).filter_map(|it| it.split_once("```")) {
             let mut conf = block.to_owned();
