@@ -11,7 +11,7 @@ use gnatwire_subject::Filter;
 use tokio::time::Instant;
 
 use super::key::{Key, Scope};
-use super::returns::{LONGEST_REPLY, Return, Returns, usual_filters};
+use super::returns::{Return, Returns, is_modest, usual_filters};
 use super::sender::Sender;
 use super::{Link, Rules, announcer, rules};
 use crate::leaf::LOOP_MARK;
@@ -134,16 +134,17 @@ impl Lanes {
             self.lane(account);
         }
         let Some(lane) = self.lanes.get_mut(account) else { return Ok(()) };
-        let spare = if filter.starts_with(LOOP_MARK) { SPARE_FOR_MARKS } else { 0 };
-        let most = link.spec.max_interest.saturating_add(spare);
+        let most = link.spec.max_interest;
+        let has_room = match is_mark(&filter, queue) {
+            true => self.count < most.saturating_add(SPARE_FOR_MARKS),
+            false => self.count < most && self.footprint.has_room(most),
+        };
         let key = lane.scope.key(filter, queue, site);
         let old = lane.wants.get(&key).copied();
         match old {
             Some(old) if old.weight == weight => return Ok(()),
             Some(_) => {}
-            None if self.count >= most || !self.footprint.has_room(most) => {
-                return Err(Reason::TooMuchInterest);
-            }
+            None if !has_room => return Err(Reason::TooMuchInterest),
             None => {
                 self.count += 1;
                 self.footprint += key.footprint();
@@ -233,7 +234,7 @@ impl Lanes {
         whole: Token<'_>,
         now: Instant,
     ) -> bool {
-        if reply.len() > LONGEST_REPLY || self.covers(account, reply) {
+        if !is_modest(&reply) || self.covers(account, reply) {
             return false;
         }
         let filter = str::from_utf8(&reply).ok().and_then(|text| Filter::new(text).ok());
@@ -380,4 +381,10 @@ fn subscribe(edit: &mut Edit<'_>, link: &Link, rank: u8, key: &Key, want: Want) 
 
 fn unsubscribe(edit: &mut Edit<'_>, want: Want) {
     edit.unsubscribe(TokenBuf::from(want.sid).as_token(), 0);
+}
+
+/// Whether it is a mark against loops, and so small that their count bounds their memory.
+fn is_mark(filter: &Filter, queue: Option<&str>) -> bool {
+    let id = filter.strip_prefix(LOOP_MARK).filter(|_| queue.is_none());
+    id.is_some_and(|id| id.len() <= 256 && !id.contains('.'))
 }

@@ -11,8 +11,11 @@ use tokio::time::Instant;
 const LIFE: Duration = Duration::from_secs(2);
 /// The most that one link keeps. Beyond it the oldest go, whose interest is the likeliest to be near.
 const MOST_RETURNS: usize = 16 << 10;
-/// The most bytes in a reply subject that gets one.
-pub(super) const LONGEST_REPLY: usize = 1024;
+
+/// Whether `reply` may get one: it has at most 1,024 bytes and 32 tokens, each a node in the index.
+pub(super) fn is_modest(reply: &[u8]) -> bool {
+    reply.len() <= 1024 && reply.split(|&byte| byte == b'.').count() <= 32
+}
 
 #[derive(Default)]
 pub(super) struct Returns {
@@ -110,6 +113,13 @@ mod tests {
         assert_eq!(spent(now + LIFE), [1.into(), 3.into()]);
         assert_eq!(spent(now + LIFE * 2), [2.into()]);
         assert_eq!(returns.deadline(), None);
+    }
+
+    #[test]
+    fn a_long_or_deep_reply_gets_none() {
+        let is_modest = |part: &str, count| is_modest((part.repeat(count) + "a").as_bytes());
+        assert!(is_modest("a", 1023) && is_modest("a.", 31));
+        assert!(!is_modest("a", 1024) && !is_modest("a.", 32));
     }
 
     #[test]

@@ -159,8 +159,8 @@ async fn long_subscriptions_are_refused_by_their_memory_until_some_end() {
     leaf.send(&String::from_iter((0..16).map(|last| format!("LS+ {}\n", long(last))))).await;
     leaf.send("LS+ b\n").await;
     leaf.find(|line| line == "-ERR 'maximum subscriptions exceeded by \"b\"'").await;
-    leaf.exchange(&format!("LS- {}\nLS+ c\n", long(0))).await;
-    assert!(hub.interest().contains(&"$G c".to_owned()));
+    leaf.exchange(&format!("LS+ $LDS.x\nLS- {}\nLS+ c\n", long(0))).await;
+    assert!(["$G $LDS.x", "$G c"].iter().all(|one| hub.interest().contains(&one.to_string())));
 }
 
 #[tokio::test]
