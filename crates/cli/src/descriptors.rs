@@ -10,11 +10,14 @@ const RESERVED: usize = 192;
 pub(crate) fn fit_connections(options: &mut Options) {
     let Some(limit) = limit() else { return };
     let room = limit - RESERVED.min(limit / 2);
-    if options.max_connections == Options::default().max_connections
-        && options.max_connections > room
-    {
+    let asked = options.max_connections;
+    if asked > room && asked == Options::default().max_connections {
         tracing::info!("With a limit of {limit} open files, max_connections is {room}");
         options.max_connections = room;
+    } else if asked > room {
+        tracing::warn!(
+            "With a limit of {limit} open files, {asked} connections may leave none for JetStream or monitoring"
+        );
     }
 }
 

@@ -68,6 +68,7 @@ pub use consumer::requests::{
 pub use duration_text::DurationText;
 pub use error::ApiError;
 pub use error_table::ErrorCode;
+pub use jiff::Timestamp;
 pub use page::Page;
 pub use pub_ack::PubAck;
 #[doc(hidden)]
@@ -86,7 +87,7 @@ pub use stream::info::{
     StreamState,
 };
 pub use stream::requests::{
-    DeleteMessageRequest, GetMessageRequest, MessageResponse, PurgeRequest, Purged, StoredMessage,
+    DeleteMessageRequest, GetMessageRequest, MessageRecord, MessageResponse, PurgeRequest, Purged,
     StreamInfoRequest, StreamListRequest, StreamRequest,
 };
 

@@ -59,6 +59,7 @@ mod turn;
 #[doc(hidden)]
 pub use accounts::Prepared;
 pub use gnatwire_jetstream_api::{API_LEVEL, AccountInfo, AccountLimits};
+pub use gnatwire_store::{FolderError, LogId, StoreError};
 pub use handle::{JetStream, StartError, Stats};
 pub use options::{Durability, Options, OptionsError, Storage};
 pub use quota::Quota;

@@ -45,6 +45,7 @@ impl fmt::Display for Revision {
 
 /// What a change did to its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Operation {
     /// Gave it a value.
     Put,

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::json::{JsonError, is_default, read_over};
+use crate::json::{JsonError, is_default, json_line, read_over};
 
 /// What a server says about itself. Empty and false fields are left out of the JSON.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -247,23 +247,6 @@ impl Connect {
         };
         read_over(base, json)
     }
-}
-
-macro_rules! json_line {
-    ($type:ident) => {
-        impl $type {
-            /// Reads the JSON of a frame. Unknown fields are ignored.
-            pub fn from_json(json: &[u8]) -> Result<Self, JsonError> {
-                read_over(Map::new(), json)
-            }
-
-            /// The JSON for a frame, on one line.
-            pub fn to_json(&self) -> String {
-                // Plain structs of strings and numbers always serialise.
-                serde_json::to_string(self).unwrap_or_default()
-            }
-        }
-    };
 }
 
 json_line!(Info);

@@ -70,6 +70,31 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// Gives a handshake's type its JSON, and with an `operation` its whole frame.
+macro_rules! json_line {
+    ($type:ident $(, $operation:literal)?) => {
+        impl $type {
+            /// Reads the JSON of a frame. Unknown fields are ignored.
+            pub fn from_json(json: &[u8]) -> Result<Self, $crate::JsonError> {
+                $crate::json::read_over(serde_json::Map::new(), json)
+            }
+
+            /// The JSON for a frame, on one line.
+            pub fn to_json(&self) -> String {
+                // Plain structs of strings and numbers always serialise.
+                serde_json::to_string(self).unwrap_or_default()
+            }
+            $(
+            /// The whole frame, with its line end.
+            pub fn to_frame(&self) -> Vec<u8> {
+                format!("{} {}\r\n", $operation, self.to_json()).into_bytes()
+            }
+            )?
+        }
+    };
+}
+pub(crate) use json_line;
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,4 @@
-//! An incremental, zero-copy codec for the NATS protocols: a client's, in both directions, and
-//! those between servers. No I/O.
+//! An incremental, zero-copy codec for the NATS client protocol, in both directions. No I/O.
 //!
 //! | Type | Use |
 //! |---|---|
@@ -8,8 +7,6 @@
 //! | [`Token`], [`Line`] | Fields that cannot break out of their protocol line |
 //! | [`Headers`] | A message's header block |
 //! | [`Info`], [`Connect`] | The JSON of the handshake |
-//! | [`LinkFrame`], [`Dialect`] | What servers send over routes, gateways and leaf links |
-//! | [`LinkInfo`], [`LinkConnect`] | The JSON of their handshakes |
 //!
 //! Decoding keeps no state and allocates nothing. Give it the bytes that you have; it returns a
 //! frame that borrows from them, or asks for more. The outcome does not depend on how the bytes
@@ -51,6 +48,7 @@ pub use headers::{HeaderError, Headers};
 pub use json::JsonError;
 #[doc(hidden)]
 pub use json::check_json_parts;
+#[doc(hidden)]
 pub use link::{
     Dialect, LinkConnect, LinkFrame, LinkInfo, LinkInterest, LinkMessage, LinkRule, Queues,
 };

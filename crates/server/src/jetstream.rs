@@ -5,8 +5,8 @@
 use std::path::Path;
 
 pub use gnatwire_jetstream::{
-    BatchLimits, Durability, Limits, Options, OptionsError, Quota, StartError, Stats, Storage,
-    offline,
+    BatchLimits, Durability, FolderError, Limits, LogId, Options, OptionsError, Quota, StartError,
+    Stats, Storage, StoreError, offline,
 };
 use gnatwire_jetstream::{JetStream, Prepared};
 pub use gnatwire_jetstream_api::client::{
@@ -20,7 +20,7 @@ pub use gnatwire_jetstream_api::{
     ExternalStream, LostData, OrderBy, Paused, PeerInfo, PersistMode, Placement,
     PriorityGroupState, PriorityPolicy, PubAck, PurgeRequest, ReplayPolicy, Republish, Retention,
     SequenceInfo, SourceConsumer, SourceInfo, StorageKind, StreamConfig, StreamInfo, StreamSource,
-    StreamState, SubjectTransform, TierInfo, advisory, header,
+    StreamState, SubjectTransform, TierInfo, Timestamp, advisory, header,
 };
 
 use crate::{Server, ServerBuilder};
@@ -38,6 +38,7 @@ impl Server {
     /// let jetstream = server.jetstream().ok_or("JetStream is off")?;
     /// jetstream.create_stream(StreamConfig::new("ORDERS").subjects(["orders.>"])).await?;
     /// assert_eq!(jetstream.publish("orders.new", "1 teapot").await?.await?.seq, 1);
+    /// assert_eq!(server.jetstream_stats().map(|stats| stats.messages), Some(1));
     /// # server.shutdown().await;
     /// # Ok(()) }
     /// ```

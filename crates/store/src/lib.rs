@@ -7,7 +7,7 @@
 //! | [`Store`] | One log: append, remove, purge, and find by sequence, time or subject |
 //! | [`Write`], [`Job`] | The blocking parts of committing and of upkeep, to run on any thread |
 //! | [`Replay`] | Gets the caller's own notes and checkpointed blobs back |
-//! | [`Disk`] | The file system: [`RealDisk`], [`MemoryDisk`], or [`FaultyDisk`] for tests |
+//! | [`Disk`] | The file system: [`RealDisk`], [`MemoryDisk`], or your own |
 //!
 //! ```
 //! use std::sync::Arc;
@@ -71,7 +71,9 @@ mod store;
 mod units;
 mod views;
 
-pub use disk::{Disk, DiskFile, FaultyDisk, MemoryDisk, RealDisk};
+#[doc(hidden)]
+pub use disk::FaultyDisk;
+pub use disk::{Disk, DiskFile, MemoryDisk, RealDisk};
 pub use error::{BadNote, FolderError, StoreError};
 #[doc(hidden)]
 pub use files::ballot::{Ballot, Standing};

@@ -120,7 +120,7 @@ fn salvage(dir: &Path, name: &str, account: Option<&str>, accepts: bool) -> Resu
 
 /// What is kept, and what is lost.
 fn terms(plan: &Salvage) -> Vec<String> {
-    if plan.is_of_the_list() {
+    if plan.is_stream_list() {
         return vec!["The server makes it again from the streams' own logs. A stream that was being deleted comes back.".to_owned()];
     }
     let mut terms = vec![match plan.messages {

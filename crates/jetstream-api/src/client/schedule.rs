@@ -18,7 +18,7 @@ use crate::{DurationText, header};
 ///
 /// let jobs = StreamConfig::new("JOBS").subjects(["jobs.>"]).allow_msg_schedules(true);
 /// let jobs = jetstream.create_stream(jobs).await?;
-/// let soon = jiff::Timestamp::now() + std::time::Duration::from_millis(20);
+/// let soon = gnatwire_jetstream_api::Timestamp::now() + std::time::Duration::from_millis(20);
 /// let reminder = Publish::new("call back").schedule(Schedule::at(soon, "jobs.due"));
 /// jetstream.send_publish("jobs.later.17", reminder).await?.await?;
 ///
@@ -83,6 +83,24 @@ impl Publish {
     }
 
     /// Ends the schedule on another `subject`, if and only if this message is stored.
+    ///
+    /// ```
+    /// use gnatwire_jetstream_api::client::{Publish, Schedule};
+    /// # use gnatwire_jetstream_api::StreamConfig;
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/client/doctest.rs"));
+    /// # fn main() { with_jetstream!(jetstream, {
+    /// # let jobs = StreamConfig::new("JOBS").subjects(["jobs.>"]).allow_msg_schedules(true);
+    /// # let jobs = jetstream.create_stream(jobs).await?;
+    ///
+    /// let daily = Schedule::cron("0 0 9 * * *", "jobs.due").time_zone("UTC");
+    /// jetstream.send_publish("jobs.daily", Publish::new("chase").schedule(daily)).await?.await?;
+    /// let stored = jobs.get_last_message("jobs.daily").await?.unwrap();
+    /// assert_eq!(stored.headers.get("Nats-Schedule-Time-Zone"), Some("UTC"));
+    ///
+    /// jetstream.send_publish("jobs.done", Publish::new("paid").ends_schedule("jobs.daily")).await?.await?;
+    /// assert!(jobs.get_last_message("jobs.daily").await?.is_none());
+    /// # }) }
+    /// ```
     pub fn ends_schedule(self, subject: impl Into<String>) -> Self {
         self.instruct(header::SCHEDULER, subject.into())
             .instruct(header::SCHEDULE_NEXT, "purge".into())

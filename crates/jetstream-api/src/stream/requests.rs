@@ -138,14 +138,14 @@ pub struct GetMessageRequest {
 #[non_exhaustive]
 pub struct MessageResponse {
     /// The message.
-    pub message: StoredMessage,
+    pub message: MessageRecord,
 }
 
 /// A message of a stream.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct StoredMessage {
+pub struct MessageRecord {
     /// The subject that it is stored under.
     pub subject: String,
     /// Its sequence.

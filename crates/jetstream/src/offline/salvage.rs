@@ -157,7 +157,7 @@ fn try_opening(view: &Folder, id: LogId) -> (Option<(String, String)>, Result<()
 impl Salvage {
     /// Whether it is of the list of streams. The server then takes each stream from its own log; those
     /// that were being deleted come back.
-    pub fn is_of_the_list(&self) -> bool {
+    pub fn is_stream_list(&self) -> bool {
         self.log.id == CATALOG_LOG
     }
 

@@ -1,6 +1,6 @@
 //! Finding the one message that a get asks for.
 
-use gnatwire_jetstream_api::{ApiError, ErrorCode, GetMessageRequest, StoredMessage};
+use gnatwire_jetstream_api::{ApiError, ErrorCode, GetMessageRequest, MessageRecord};
 use gnatwire_store::{Sequence, StoreError};
 use gnatwire_subject::{Filter, Subject};
 
@@ -68,7 +68,7 @@ impl Stream {
     pub(crate) fn get_message(
         &mut self,
         request: &GetMessageRequest,
-    ) -> Result<StoredMessage, ApiError> {
+    ) -> Result<MessageRecord, ApiError> {
         let several = request.batch.is_some()
             || request.max_bytes.is_some()
             || !request.multi_last.is_empty();
@@ -84,7 +84,7 @@ impl Stream {
                 return Err(failed(error));
             }
         };
-        let mut message = StoredMessage::default();
+        let mut message = MessageRecord::default();
         message.subject = String::from_utf8_lossy(stored.subject).into_owned();
         (message.seq, message.time) = (seq.0, timestamp(stored.time));
         message.data = stored.payload.to_vec();

@@ -1,10 +1,9 @@
 //! The JSON of `INFO` and `CONNECT` between servers.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Map;
 
 use crate::handshake::Secret;
-use crate::json::{JsonError, is_default, read_over};
+use crate::json::{is_default, json_line};
 
 /// What a server says about itself on a link, or passes on about another. It has the fields of all
 /// three kinds of link; most are left out of the JSON when empty or false.
@@ -263,28 +262,6 @@ pub struct LinkConnect {
     /// Leaf links: the account that the link is bound to at the sender.
     #[serde(skip_serializing_if = "is_default")]
     pub remote_account: String,
-}
-
-macro_rules! json_line {
-    ($type:ident, $operation:literal) => {
-        impl $type {
-            /// Reads the JSON of a frame. Unknown fields are ignored.
-            pub fn from_json(json: &[u8]) -> Result<Self, JsonError> {
-                read_over(Map::new(), json)
-            }
-
-            /// The JSON for a frame, on one line.
-            pub fn to_json(&self) -> String {
-                // Plain structs of strings and numbers always serialise.
-                serde_json::to_string(self).unwrap_or_default()
-            }
-
-            /// The whole frame, with its line end.
-            pub fn to_frame(&self) -> Vec<u8> {
-                format!("{} {}\r\n", $operation, self.to_json()).into_bytes()
-            }
-        }
-    };
 }
 
 json_line!(LinkInfo, "INFO");
