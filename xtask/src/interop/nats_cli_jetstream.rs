@@ -102,7 +102,7 @@ fn follow(nats: &Nats, page: &str) -> Result<Vec<String>> {
         words.map(|word| word.trim_matches('\'')).collect::<Vec<_>>().join(" ")
     };
     let run = |line: String| {
-        if line.starts_with("stream restore") {
+        if line.starts_with("backup restore") {
             nats.run("stream rm ORDERS --force")?;
         }
         nats.run(&line)

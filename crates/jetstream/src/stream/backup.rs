@@ -40,8 +40,8 @@ pub(crate) struct Reading {
     cut: Option<(Sequence, Vec<u8>)>,
     with_consumers: bool,
     allowance: u64,
-    /// Whether it fails at a damaged message.
-    is_strict: bool,
+    /// If it is to fail at a damaged message, those that were known to be lost when it began.
+    known_lost: Option<Vec<Sequence>>,
 
     pub is_done: bool,
     _running: Arc<()>,
@@ -70,6 +70,7 @@ impl Stream {
         } else if Arc::strong_count(&self.backups.running) > MAX_BACKUPS {
             return Err(failed(format_args!("the stream has {MAX_BACKUPS} backups under way")));
         }
+        let known_lost = request.jsck.then(|| self.store.lost().sequences.clone());
         let (info, with_consumers) = (self.info(cx), !request.no_consumers);
         let mut ready = Vec::new();
         Record::Config(&serde_json::to_vec(&info.config).map_err(failed)?).write(&mut ready);
@@ -80,7 +81,7 @@ impl Stream {
             cut: (!replaces(&self.config)).then(|| self.cut(with_consumers, false)).transpose()?,
             with_consumers,
             allowance: most_read(info.state.bytes),
-            is_strict: request.jsck,
+            known_lost,
             is_done: false,
             _running: Arc::clone(&self.backups.running),
         };
@@ -120,8 +121,6 @@ impl Stream {
                 if records.len() - before > MAX_RECORD {
                     return Err(failed(format_args!("message {seq} is too large for an archive")));
                 }
-            } else if reading.is_strict {
-                return Err(failed(format_args!("message {seq} is damaged")));
             }
             reading.next = seq.next();
         }
@@ -129,6 +128,12 @@ impl Stream {
             reading.cut.take().map_or_else(|| self.cut(reading.with_consumers, true), Ok)?;
         records.extend_from_slice(&rest);
         let lost = self.store.lost();
+        // Any read may have found one, and a search passes over it.
+        if let Some(known) = &reading.known_lost
+            && let Some(seq) = lost.sequences.iter().find(|seq| known.binary_search(seq).is_err())
+        {
+            return Err(failed(format_args!("message {seq} is damaged")));
+        }
         let listed: Vec<_> = lost.sequences.iter().copied().filter(|&seq| seq <= last).collect();
         if !listed.is_empty() {
             Record::Lost(lost.bytes, listed).write(&mut records);

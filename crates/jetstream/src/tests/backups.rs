@@ -268,3 +268,24 @@ fn a_message_lost_to_damage_is_listed_as_lost_after_a_restore() {
     let state = other.start().state("S");
     assert_eq!((&state["messages"], &state["lost"]["msgs"]), (&json!(2), &json!([2])));
 }
+
+#[test]
+fn a_checked_backup_fails_at_damage_whichever_read_finds_it() {
+    for restarts in [false, true] {
+        let machine = Machine::new(1);
+        let mut rig = machine.start();
+        rig.create("S", json!({}));
+        ["first", "the victim", "third"].iter().for_each(|it| assert_ok(&rig.publish("S.a", it)));
+        rig.pass(Duration::from_secs(5));
+        if restarts {
+            drop(rig);
+            rig = machine.start();
+        }
+        assert_eq!(machine.damage("the victim"), 1);
+        rig.api("STREAM.SNAPSHOT.S", json!({"deliver_subject": "chunks", "jsck": true}));
+        let _chunks = rig.attach(Kind::Client, "chunks");
+        let outcome = rig.pass(MOMENT).pop().unwrap().headers;
+        assert_eq!(outcome.status(), Some(500), "{outcome:?}");
+        assert_eq!(rig.state("S")["lost"]["msgs"], json!([2]));
+    }
+}
