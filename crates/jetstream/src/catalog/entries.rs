@@ -10,6 +10,7 @@ use gnatwire_jetstream_api::{
 use gnatwire_store::{LogId, Time};
 use gnatwire_subject::Filter;
 
+use super::overlap::any_overlap;
 use crate::api::Wanted;
 use crate::rules::account::{Holdings, check_room};
 use crate::rules::feeds::check_no_cycle;
@@ -211,9 +212,9 @@ impl Entries {
 
     /// Checks that no other stream of the account takes one of the subjects of `config`.
     pub fn check_subjects(&self, account: &str, config: &StreamConfig) -> Result<(), ErrorCode> {
-        let is_other = |entry: &Entry| entry.config.name != config.name;
-        let is_taken = |subject| self.matching(account, Some(subject)).any(is_other);
-        if filters(config).iter().any(is_taken) {
+        let streams = self.accounts.get(account).into_iter().flatten();
+        let others = streams.filter(|(name, _)| **name != config.name);
+        if any_overlap(&filters(config), others.flat_map(|(_, (_, subjects))| subjects)) {
             Err(ErrorCode::StreamSubjectOverlap)
         } else {
             Ok(())

@@ -16,6 +16,7 @@ mod figures;
 pub(crate) mod identity;
 mod local;
 mod lone;
+mod overlap;
 mod register;
 
 use gnatwire_store::{LogId, StoreError};

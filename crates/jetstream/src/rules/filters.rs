@@ -6,6 +6,9 @@ use gnatwire_subject::{Filter, FilterMap};
 /// The most filters with wildcards in one list. They are compared in pairs, which takes time.
 const MAX_WILDCARD_FILTERS: usize = 2048;
 
+/// The most tokens in one list. Each may take a node in an index, of some 128 bytes.
+const MAX_TOKENS: usize = 128 << 10;
+
 /// The longest filter: the size of a default control line.
 const MAX_FILTER_BYTES: usize = 4096;
 
@@ -21,6 +24,11 @@ pub(super) fn parse_all<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Vec<
     if filters.iter().filter(|filter| !filter.is_literal()).count() > MAX_WILDCARD_FILTERS {
         return Err(invalid.with(format_args!(
             "too many subjects with wildcards, maximum allowed is {MAX_WILDCARD_FILTERS}"
+        )));
+    }
+    if filters.iter().map(|filter| filter.tokens().count()).sum::<usize>() > MAX_TOKENS {
+        return Err(invalid.with(format_args!(
+            "too many tokens in all subjects, maximum allowed is {MAX_TOKENS}"
         )));
     }
     Ok(filters)

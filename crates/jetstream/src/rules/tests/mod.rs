@@ -65,7 +65,7 @@ fn descriptions_and_metadata_are_limited_to_the_byte() {
 }
 
 #[test]
-fn literal_subjects_may_be_many_but_wildcards_are_limited() {
+fn literal_subjects_may_be_many_but_wildcards_and_tokens_are_limited() {
     let admit = |count, suffix| {
         let mut config = StreamConfig::new("S");
         config.subjects = (0..count).map(|number| format!("s.{number}{suffix}")).collect();
@@ -75,6 +75,9 @@ fn literal_subjects_may_be_many_but_wildcards_are_limited() {
     assert!(
         admit(2049, ".*").unwrap_err().description.starts_with("too many subjects with wildcards")
     );
+    let deep = ".a".repeat(1022).leak();
+    assert!(admit(128, deep).is_ok());
+    assert!(admit(129, deep).unwrap_err().description.starts_with("too many tokens"));
 }
 
 /// Clients read a config, change one field and send it back, and restarts read it from JSON.
