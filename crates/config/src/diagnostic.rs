@@ -161,6 +161,11 @@ impl Report {
         }
     }
 
+    /// Whether a further error would only be counted.
+    pub(crate) fn is_full(&self) -> bool {
+        self.errors.len() == MOST_REPORTED
+    }
+
     pub(crate) fn has_errors(&self) -> bool {
         !self.errors.is_empty()
     }

@@ -85,7 +85,9 @@ pub(super) fn read_block<T>(
     for entry in entries {
         let Some(key) = find(keys, &entry.key) else {
             if !entry.referenced {
-                report.error(unknown(keys, entry));
+                // Advice takes time, which an error that is not shown does not need.
+                let candidates = if report.is_full() { &[] } else { keys };
+                report.error(unknown(candidates, entry));
             }
             continue;
         };

@@ -14,8 +14,8 @@ use super::token::{self, Token};
 use crate::diagnostic::{Problem, Report};
 use crate::source::{SourceId, Span};
 
-/// The most entries and list items in a file with its includes. Each takes some 100 bytes.
-const MOST_ELEMENTS: usize = 2 << 20;
+/// The most entries and list items in a file with its includes. Each takes some 200 bytes.
+const MOST_ELEMENTS: usize = 1 << 20;
 const QUOTE_IT: &str = "quote a value that holds a space or any of , ; ] }";
 
 pub(super) struct Expression {
@@ -138,6 +138,7 @@ impl<'a> Parser<'a> {
         }
         self.take_char();
         self.depth -= 1;
+        elements.shrink_to_fit();
         Ok(elements)
     }
 

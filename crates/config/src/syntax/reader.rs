@@ -170,7 +170,10 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        Ok(self.scopes.pop().unwrap_or_default().entries.into_iter().flatten().collect())
+        let entries = self.scopes.pop().unwrap_or_default().entries;
+        let mut entries = Vec::from_iter(entries.into_iter().flatten());
+        entries.shrink_to_fit();
+        Ok(entries)
     }
 
     /// Adds an entry to the innermost block, in place of any earlier one with its key.

@@ -30,7 +30,7 @@ fn size_is_bounded() {
 
 #[test]
 fn the_number_of_values_is_bounded() {
-    assert_one_error(&refuse(&"{}".repeat((2 << 20) + 1)), "at most 2097152 values");
+    assert_one_error(&refuse(&"{}".repeat((1 << 20) + 1)), "at most 1048576 values");
 }
 
 #[test]
