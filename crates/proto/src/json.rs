@@ -12,8 +12,8 @@ const MOST_ITEMS: usize = 128 << 10;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum JsonError {
-    /// It is not a JSON object.
-    #[error("not a JSON object, at byte {0}")]
+    /// It is not a JSON object, or is nested too deep.
+    #[error("not a JSON object of under 128 levels, at byte {0}")]
     Syntax(usize),
     /// A field has a value of the wrong type.
     #[error("a JSON field has the wrong type")]

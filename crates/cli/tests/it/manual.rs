@@ -22,7 +22,6 @@ fn each_config_of_the_manual_loads() {
         ("ISSUER_PUBLIC_KEY", nkeys::KeyPair::new_account().public_key()),
         ("SERVICE_XKEY", nkeys::XKey::new().public_key()),
         ("ADMIN_PASSWORD", "secret".to_owned()),
-        ("HOSTNAME", "one".to_owned()),
     ];
     let mut count = 0;
     for page in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs")).unwrap() {

@@ -142,7 +142,9 @@ impl Protocol for Session {
                 options.write_deadline,
                 last.pending_bytes
             ),
-            CloseReason::MaxConnections | CloseReason::MaxAccountConnections => {
+            CloseReason::MaxConnections | CloseReason::MaxAccountConnections
+                if broker.may_log_refusal() =>
+            {
                 tracing::error!("{peer} - {}", reason.error_text().unwrap_or_default());
             }
             _ => {}
