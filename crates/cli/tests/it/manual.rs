@@ -15,8 +15,8 @@ fn each_config_of_the_manual_loads() {
     authority.write(&folder.path(""));
     authority.issue(&["127.0.0.1"]).write(&folder.path(""), "server");
     fs::write(folder.path("limits.conf"), "").unwrap();
-    let hashes =
-        ["ADMIN", "AUTH", "SHOP", "WEB", "WORKER"].map(|name| (format!("{name}_HASH"), HASH));
+    let hashes = ["ADMIN", "AUTH", "LAB", "SHOP", "WEB", "WORKER"]
+        .map(|name| (format!("{name}_HASH"), HASH));
     let keys = [
         ("ROBOT_PUBLIC_KEY", nkeys::KeyPair::new_user().public_key()),
         ("ISSUER_PUBLIC_KEY", nkeys::KeyPair::new_account().public_key()),
