@@ -56,7 +56,10 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<bool> {
 impl Stranger<'_> {
     /// Makes the packages, and lets them stand in for the registry's.
     fn unpack(&self) -> Result<()> {
-        self.workspace.cargo("package", &["--workspace", "--locked", "--allow-dirty"])?;
+        // Cargo's own verification builds against cached earlier packages of the same version.
+        // Installing compiles them all.
+        self.workspace
+            .cargo("package", &["--workspace", "--locked", "--allow-dirty", "--no-verify"])?;
         let mut patches = "[patch.crates-io]\n".to_owned();
         for package in &self.workspace.packages {
             let folder = format!("{}-{}", package.name, package.version);
