@@ -60,7 +60,11 @@ enum Task {
     /// Fuzz the parsers with libFuzzer. Needs a C++ compiler.
     Fuzz(fuzz::Options),
     /// Lint each package with each of its features alone.
-    Features,
+    Features {
+        /// All by default.
+        package: Option<String>,
+    },
+
     /// Package the crates, then install and use them from outside, and from a git URL too.
     Release(release::Options),
     /// Install pinned tools under target/tools, and print where each is.
@@ -80,7 +84,7 @@ fn main() -> Result<ExitCode> {
         Task::Chaos { args } => chaos::run(&workspace, &args)?,
         Task::Soak { args } => soak::run(&workspace, &args)?,
         Task::Fuzz(options) => fuzz::run(&workspace, &options)?,
-        Task::Features => features::run(&workspace)?,
+        Task::Features { package } => features::run(&workspace, package.as_deref())?,
         Task::Release(options) => release::run(&workspace, &options)?,
         Task::Install { tools } => {
             for tool in tools {
