@@ -16,6 +16,11 @@ const OPENING: &[u8] = b"\xff\x06\x00\x00S2sTwO\x9e\x11\x00\x00gnatwire archive\
 const MOMENT: Duration = Duration::from_millis(25);
 
 fn run(input: &[u8]) {
+    restore(input);
+}
+
+/// Says whether a stream came of it.
+fn restore(input: &[u8]) -> bool {
     let (archive, plain) = match input.first() {
         Some(0xff) => repair(input),
         _ => pack(parts::split(input)),
@@ -26,16 +31,18 @@ fn run(input: &[u8]) {
 
     let mut server = Server::new();
     let begun = server.api(&format!("STREAM.RESTORE.{name}"), &json!({"config": config}));
-    let Some(to) = begun["deliver_subject"].as_str() else { return };
+    let Some(to) = begun["deliver_subject"].as_str() else { return false };
     for chunk in archive.chunks(500).chain([&[][..]]) {
         server.send(to.as_bytes(), b"", chunk);
     }
     server.pass(MOMENT);
-    if !server.streams().is_empty() {
+    let is_restored = !server.streams().is_empty();
+    if is_restored {
         back_up(&mut server, name);
         server.use_streams();
         server.check_restart();
     }
+    is_restored
 }
 
 fn checksum(block: &[u8]) -> [u8; 4] {
@@ -103,4 +110,12 @@ fn seeds() -> Vec<Vec<u8>> {
         }
     }
     samples::seeds(seeds)
+}
+
+#[test]
+fn a_due_schedule_in_a_stream_that_allows_none_leaves_it_at_rest() {
+    let last = [&b"L"[..], &[0; 16]].concat();
+    let mark = b"NM\ts\0\0\0\0\0\0\0\x01\0\x08\x8a\x84_\x1d\x02\x18";
+    let records = [br#"C{"name":"S","subjects":["s.>"]}"#.to_vec(), last, mark.to_vec()];
+    assert!(restore(&parts::join(records.into_iter())));
 }

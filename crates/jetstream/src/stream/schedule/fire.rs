@@ -37,9 +37,11 @@ fn is_own(name: &[u8]) -> bool {
 }
 
 impl Stream {
-    /// Whether there is room for what a schedule makes. A step follows when there is again.
+    /// Whether there is room for what a schedule makes. A step follows when there is again. An
+    /// archive can bring schedules to a stream that allows none, and those are never due.
     pub(in crate::stream) fn may_fire(&self) -> bool {
-        !self.store.is_batch_full() && !self.out.is_full() && !self.config.sealed
+        let is_allowed = self.config.allow_msg_schedules && !self.config.sealed;
+        is_allowed && !self.store.is_batch_full() && !self.out.is_full()
     }
 
     pub(in crate::stream) fn fire_schedules(
